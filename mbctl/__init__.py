@@ -1,0 +1,56 @@
+"""Model-based control with learned dynamics."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+if TYPE_CHECKING:
+    from mbctl.controllers.mpc import MPC as MPC
+    from mbctl.errors import InputError as InputError
+    from mbctl.experiments.collect import collect as collect
+    from mbctl.experiments.run import run as run
+    from mbctl.identify.fit import fit as fit
+    from mbctl.logs.log import Episode as Episode
+    from mbctl.logs.log import Log as Log
+    from mbctl.logs.read import read_log as read_log
+    from mbctl.logs.signals import Signals as Signals
+    from mbctl.logs.write import write_log as write_log
+    from mbctl.models.evaluation import evaluate as evaluate
+    from mbctl.models.greybox import physical_model as physical_model
+    from mbctl.models.model import Model as Model
+    from mbctl.models.storage import load as load
+
+__version__ = "0.1.0"
+
+# Each name loads on first use, so that importing mbctl brings in neither numba nor pandas.
+_HOMES = {
+    "MPC": "controllers.mpc",
+    "InputError": "errors",
+    "collect": "experiments.collect",
+    "run": "experiments.run",
+    "fit": "identify.fit",
+    "Episode": "logs.log",
+    "Log": "logs.log",
+    "read_log": "logs.read",
+    "Signals": "logs.signals",
+    "write_log": "logs.write",
+    "evaluate": "models.evaluation",
+    "physical_model": "models.greybox",
+    "Model": "models.model",
+    "load": "models.storage",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mbctl' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"mbctl.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+gymnasium.register("mbctl/Furnace-v0", entry_point="mbctl.envs.furnace:FurnaceEnv")
