@@ -1,0 +1,1 @@
+"""Episodes of named signals, and their files."""

@@ -1,0 +1,114 @@
+"""The data model: a `Log` of `Episode`s."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mbctl.arrays import Floats
+from mbctl.errors import InputError, require_known
+from mbctl.logs.signals import Signals
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Episode:
+    """One unbroken record. NaN is a missing reading.
+
+    Row k's outputs are measured at `time[k]`; its drivers act from then until the next row.
+    """
+
+    time: Floats  # (rows,) seconds, increasing
+    drivers: Floats  # (rows, inputs + disturbances)
+    outputs: Floats  # (rows, outputs)
+    label: int | str = 0
+
+    def __post_init__(self) -> None:
+        if not len(self.time) == len(self.drivers) == len(self.outputs) > 0:
+            raise InputError(f"episode {self.label} needs one row of signals for each of its times")
+        if not (np.isfinite(self.time).all() and (np.diff(self.time) > 0).all()):
+            raise InputError(f"the times of episode {self.label} must be finite and increase")
+        if np.isinf(self.drivers).any() or np.isinf(self.outputs).any():
+            raise InputError(f"episode {self.label} holds an infinite reading")
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, rows: slice) -> Episode:
+        return replace(
+            self, time=self.time[rows], drivers=self.drivers[rows], outputs=self.outputs[rows]
+        )
+
+    @property
+    def values(self) -> Floats:
+        """Drivers and outputs side by side, in the order of `Signals.names`."""
+        return np.hstack([self.drivers, self.outputs])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Log:
+    """One or more episodes of the same signals, in physical units."""
+
+    signals: Signals
+    episodes: tuple[Episode, ...]
+
+    def __post_init__(self) -> None:
+        if not self.episodes:
+            raise InputError("the log has no rows")
+        widths = len(self.signals.drivers), len(self.signals.outputs)
+        for episode in self.episodes:
+            if (episode.drivers.shape[1], episode.outputs.shape[1]) != widths:
+                raise InputError(f"episode {episode.label} needs one column for each signal")
+
+    def __len__(self) -> int:
+        """The number of rows, over all episodes."""
+        return sum(map(len, self.episodes))
+
+    def __repr__(self) -> str:
+        signals = self.signals
+        return (
+            f"Log({len(self.episodes)} episodes, {len(self)} rows, inputs={signals.inputs}, "
+            f"disturbances={signals.disturbances}, outputs={signals.outputs})"
+        )
+
+    @property
+    def dt(self) -> float:
+        """The usual time between rows, in seconds."""
+        intervals = np.concatenate([np.diff(episode.time) for episode in self.episodes])
+        if not len(intervals):
+            raise InputError("too few rows: no episode has two")
+        return float(f"{np.median(intervals):.9g}")  # differences of times carry rounding error
+
+    def with_roles(self, signals: Signals) -> Log:
+        """The same data under the roles of `signals`. An output that the log lacks is all NaN."""
+        if (signals.drivers, signals.outputs) == (self.signals.drivers, self.signals.outputs):
+            return replace(self, signals=signals)
+        names = self.signals.names
+        require_known(signals.drivers, names, "signal")
+        columns = [names.index(name) if name in names else -1 for name in signals.names]
+
+        def rearranged(episode: Episode) -> Episode:
+            values = np.column_stack([episode.values, np.full(len(episode), np.nan)])[:, columns]
+            drivers, outputs = np.hsplit(values, [len(signals.drivers)])
+            return replace(episode, drivers=drivers, outputs=outputs)
+
+        return replace(self, signals=signals, episodes=tuple(map(rearranged, self.episodes)))
+
+    def to_frame(self) -> pd.DataFrame:
+        """`time`, then `episode` if there are several, then one column a signal."""
+        import pandas as pd
+
+        frame = pd.DataFrame(
+            np.vstack([episode.values for episode in self.episodes]), columns=self.signals.names
+        )
+        frame.insert(0, "time", np.concatenate([episode.time for episode in self.episodes]))
+        if len(self.episodes) > 1:
+            labels = [episode.label for episode in self.episodes]
+            if len(set(labels)) < len(labels):
+                labels = list(range(len(labels)))
+            frame.insert(1, "episode", pd.Index(labels).repeat(list(map(len, self.episodes))))
+        return frame

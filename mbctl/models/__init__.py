@@ -1,0 +1,1 @@
+"""Models: their equations, the compiled form of those, and the model file."""

@@ -1,0 +1,169 @@
+"""`Model`: equations with their numbers. Identification and control meet here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mbctl.arrays import Floats
+from mbctl.errors import InputError, require_known
+from mbctl.files import PathLike
+from mbctl.logs.log import Log
+from mbctl.logs.signals import Signals
+from mbctl.models.compiled.machine import Tape
+from mbctl.models.compiled.record import record
+from mbctl.models.ensemble import Ensemble
+from mbctl.models.fenode import FeNode
+from mbctl.models.physical import Physical
+from mbctl.models.report import FitReport
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Spread:
+    """Where some quantities usually lie: mean, standard deviation and range, one entry each."""
+
+    centre: Floats
+    scale: Floats
+    lower: Floats
+    upper: Floats
+
+    @classmethod
+    def of(cls, samples: Floats) -> Spread:
+        """From (samples, quantities), ignoring NaN. A constant's scale is its size, or 1."""
+        lower, upper = np.nanmin(samples, 0), np.nanmax(samples, 0)
+        centre, scale = np.clip(np.nanmean(samples, 0), lower, upper), np.nanstd(samples, 0)
+        scale = np.where(upper > lower, scale, np.where(centre == 0, 1.0, np.abs(centre)))
+        return cls(centre=centre, scale=scale, lower=lower, upper=upper)
+
+    def padded(self, count: int) -> Spread:
+        """With `count` more quantities that are about 1 in size, as hidden states are."""
+        fills = {"centre": 0.0, "scale": 1.0, "lower": -2.0, "upper": 2.0}
+        return Spread(**{k: np.append(getattr(self, k), [v] * count) for k, v in fills.items()})
+
+
+def _unset() -> Any:
+    return field(default_factory=lambda: np.zeros(0))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Model:
+    """A plant's dynamics in physical units, from `fit`, `load` or `physical_model`.
+
+    Driver j reaches the equations `driver_delays[j]` seconds late, and output i is read
+    `output_delays[i]` seconds late. `noise` is each output's standard deviation and `state_noise`
+    that of each state's error over one step; both are 0 where unknown. `state_is_measured` says
+    that a full row of outputs is the state, with no noise to speak of.
+    """
+
+    signals: Signals
+    dt: float
+    equations: FeNode | Ensemble | Physical
+    parameters: Floats
+    state_spread: Spread
+    driver_spread: Spread
+    output_spread: Spread
+    driver_delays: Floats = _unset()
+    output_delays: Floats = _unset()
+    noise: Floats = _unset()
+    state_noise: Floats = _unset()
+    state_is_measured: bool = False
+    report: FitReport = field(default_factory=FitReport)
+
+    def __post_init__(self) -> None:
+        if not 0 < self.dt < np.inf:
+            raise InputError(f"the sample time must be positive, not {self.dt}")
+        n, m, p = self.sizes
+        for name, size in {
+            "driver_delays": m,
+            "output_delays": p,
+            "noise": p,
+            "state_noise": n,
+        }.items():
+            if not len(getattr(self, name)):
+                object.__setattr__(self, name, np.zeros(size))
+            _require_numbers(name, getattr(self, name), size)
+        _require_numbers("parameters", self.parameters, self.equations.parameter_count)
+        for spread, size in (
+            (self.state_spread, n),
+            (self.driver_spread, m),
+            (self.output_spread, p),
+        ):
+            for name, values in vars(spread).items():
+                _require_numbers(name, values, size)
+
+    def __repr__(self) -> str:
+        signals = self.signals
+        return (
+            f"Model({type(self.equations).__name__}, {self.sizes[0]} states, dt={self.dt:g}, "
+            f"inputs={signals.inputs}, disturbances={signals.disturbances}, "
+            f"outputs={signals.outputs})"
+        )
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        """The numbers of states, drivers and outputs."""
+        return self.equations.states, len(self.signals.drivers), len(self.signals.outputs)
+
+    @cached_property
+    def step_tape(self) -> Tape:
+        """(x, u, h) -> the state h seconds later."""
+        return record(self.equations.step, (*self.sizes[:2], 1), self.parameters)
+
+    @cached_property
+    def output_tape(self) -> Tape:
+        """(x, u) -> y."""
+        return record(self.equations.output, self.sizes[:2], self.parameters)
+
+    @property
+    def named_parameters(self) -> dict[str, float]:
+        """A physical model's parameters. A learned model's have no names."""
+        names = getattr(self.equations, "parameter_names", ())
+        return dict(zip(names, self.parameters.tolist(), strict=False))
+
+    def with_parameters(self, **values: float) -> Model:
+        """A copy with some named parameters changed."""
+        require_known(values, self.named_parameters, "parameter")
+        parameters = self.parameters.copy()
+        named = {**self.named_parameters, **values}
+        parameters[: len(named)] = list(named.values())
+        return self.with_numbers(parameters=parameters)
+
+    def with_numbers(self, **fields: Any) -> Model:
+        """A copy with the same equations and other `fields`, which spares recording them again."""
+        model = replace(self, **fields)
+        for name in ("step_tape", "output_tape"):
+            vars(model)[name] = getattr(self, name)._replace(parameters=model.parameters)
+        return model
+
+    def simulate(self, log: Log, *, warmup: int | None = None) -> Log:
+        """Run freely on the drivers of `log`, and return it with predicted outputs.
+
+        The first `warmup` rows of each episode set the state, and no later output is read. The
+        default is 1 if the state is measured, else 50 or a quarter of a shorter episode.
+        """
+        from mbctl.models.simulation import simulate
+
+        return simulate(self, log, warmup)
+
+    def to_casadi(self) -> tuple[Any, Any]:
+        """CasADi functions step(x, u) -> next x and output(x, u) -> y, at the sample time.
+
+        u is the inputs, then the disturbances. Dead times become further states at the end of x.
+        """
+        from mbctl.models.sampled import Sampled
+
+        return Sampled(self, self.dt).to_casadi()
+
+    def save(self, path: PathLike) -> None:
+        """Write the model file. A failure leaves an existing file untouched."""
+        from mbctl.models.storage import save
+
+        save(self, path)
+
+
+def _require_numbers(name: str, values: Floats, size: int) -> None:
+    if values.shape != (size,) or not np.isfinite(values).all():
+        raise InputError(f"a model's {name} must be {size} finite numbers")

@@ -1,0 +1,129 @@
+"""A model at a fixed period, with its dead times as whole and fractional samples."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mbctl.arrays import Floats, Ints
+from mbctl.errors import InputError
+from mbctl.models.compiled.machine import Tape
+from mbctl.models.compiled.record import record
+from mbctl.models.model import Model
+from mbctl.models.ops import Ops, Vector, casadi_ops
+from mbctl.models.timeline import step_counts
+
+MOST_SUBSTEPS = 1000
+LONGEST_DELAY = 2000  # samples
+
+
+@dataclass(frozen=True)
+class Taps:
+    """Signal j delayed: (1 - fraction[j]) s[k - whole[j]] + fraction[j] s[k - whole[j] - 1]."""
+
+    whole: Ints
+    fraction: Floats
+
+    @classmethod
+    def of(cls, delays: Floats, dt: float) -> Taps:
+        # A negative delay stands for an input that was not held in the log. A controller holds it.
+        samples = np.round(np.maximum(delays, 0) / dt, 9)
+        if samples.max(initial=0) > LONGEST_DELAY:
+            raise InputError(f"a dead time is over {LONGEST_DELAY} samples of {dt:g} s: raise dt")
+        whole = np.floor(samples).astype(np.int64)
+        return cls(whole, samples - whole)
+
+    @property
+    def lengths(self) -> Ints:
+        """How many past values of each signal must be kept."""
+        return self.whole + (self.fraction > 0)
+
+    @property
+    def size(self) -> int:
+        """The length of `past`: the kept values of each signal in turn, newest first."""
+        return int(self.lengths.sum())
+
+    def delayed(self, ops: Ops, now: Vector, past: Vector) -> Vector:
+        if not self.size:
+            return now
+        both = ops.concat([now, past])
+        newer = ops.take(both, [self._position(j, k) for j, k in enumerate(self.whole)])
+        older = ops.take(both, [self._position(j, k) for j, k in enumerate(self.lengths)])
+        return newer + ops.constant(self.fraction) * (older - newer)
+
+    def shifted(self, ops: Ops, now: Vector, past: Vector) -> Vector:
+        """`past` one sample later."""
+        kept = [
+            self._position(j, k) for j, length in enumerate(self.lengths) for k in range(length)
+        ]
+        return ops.take(ops.concat([now, past]), kept)
+
+    def _position(self, signal: int, age: int) -> int:
+        return len(self.whole) + int(self.lengths[:signal].sum()) + age - 1 if age else signal
+
+
+class Sampled:
+    """`model` with a period of `dt`."""
+
+    def __init__(self, model: Model, dt: float) -> None:
+        if not 0 < dt <= MOST_SUBSTEPS * model.dt:
+            raise InputError(
+                f"dt must be positive and at most {MOST_SUBSTEPS} times the model's sample time "
+                f"of {model.dt:g} s, not {dt}"
+            )
+        self.model, self.dt = model, dt
+        self.substeps = int(step_counts(np.array([dt]), model.dt, model.equations.continuous)[0])
+        self.driver_taps = Taps.of(model.driver_delays, dt)
+        self.output_taps = Taps.of(model.output_delays, dt)
+
+    def advance(self, ops: Ops, x: Vector, u: Vector, theta: Vector) -> Vector:
+        """One period of the equations; u is what reaches them, after any dead time."""
+        for _ in range(self.substeps):
+            x = self.model.equations.step(ops, x, u, ops.constant(self.dt / self.substeps), theta)
+        return x
+
+    @cached_property
+    def advance_tape(self) -> Tape:
+        return record(self.advance, self.model.sizes[:2], self.model.parameters)
+
+    @property
+    def states(self) -> int:
+        """The size of the state of `step`: the equations', past drivers, and past outputs."""
+        return self.model.sizes[0] + self.driver_taps.size + self.output_taps.size
+
+    def step(self, ops: Ops, state: Vector, u: Vector, theta: Vector) -> Vector:
+        """One period of the whole model, dead times included."""
+        x, past_u, past_y = self._parts(ops, state)
+        arrived = self.driver_taps.delayed(ops, u, past_u)
+        y = self.model.equations.output(ops, x, arrived, theta)
+        return ops.concat(
+            [
+                self.advance(ops, x, arrived, theta),
+                self.driver_taps.shifted(ops, u, past_u),
+                self.output_taps.shifted(ops, y, past_y),
+            ]
+        )
+
+    def output(self, ops: Ops, state: Vector, u: Vector, theta: Vector) -> Vector:
+        """What the sensors read."""
+        x, past_u, past_y = self._parts(ops, state)
+        y = self.model.equations.output(ops, x, self.driver_taps.delayed(ops, u, past_u), theta)
+        return self.output_taps.delayed(ops, y, past_y)
+
+    def to_casadi(self) -> tuple[Any, Any]:
+        import casadi
+
+        ops = casadi_ops()
+        x, u = casadi.MX.sym("x", self.states), casadi.MX.sym("u", self.model.sizes[1])
+        theta = ops.constant(self.model.parameters)
+        return (
+            casadi.Function("step", [x, u], [self.step(ops, x, u, theta)], ["x", "u"], ["next_x"]),
+            casadi.Function("output", [x, u], [self.output(ops, x, u, theta)], ["x", "u"], ["y"]),
+        )
+
+    def _parts(self, ops: Ops, state: Vector) -> list[Vector]:
+        ends = np.cumsum([self.model.sizes[0], self.driver_taps.size])
+        return [ops.take(state, part) for part in np.split(np.arange(self.states), ends)]

@@ -1,0 +1,69 @@
+"""Free-run simulation of a log."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from mbctl.arrays import Floats, Ints
+from mbctl.errors import InputError
+from mbctl.logs.log import Log
+from mbctl.models.model import Model
+from mbctl.models.shooting import Run, Segments
+from mbctl.models.starts import fit_starts
+from mbctl.models.timeline import Timeline
+
+WARMUP = 50
+_WINDOW = 100  # rows with readings that set one state; a longer warm-up starts anew after each
+_DIVERGED = 1e6  # output scales from the centre
+
+
+def warmup_rows(model: Model, log: Log, warmup: int | None) -> Ints:
+    """How many rows of each episode may set the state."""
+    lengths = np.array([len(episode) for episode in log.episodes])
+    if warmup is None:
+        return np.asarray(np.clip(lengths // 4, 1, 1 if model.state_is_measured else WARMUP))
+    if warmup < 0 or warmup != int(warmup):
+        raise InputError(f"warmup must be a number of rows, 0 or more, not {warmup}")
+    return np.asarray(np.minimum(lengths, int(warmup)))
+
+
+def predict(model: Model, log: Log, warmup: int | None) -> list[Floats]:
+    """Each episode's outputs; NaN from where a run diverges. `log` has the model's roles."""
+    timeline = Timeline.of(log, model.dt, model.equations.continuous)
+    log_edges = np.cumsum([0, *map(len, log.episodes)])
+    firsts = timeline.edges[:-1]
+    rows = warmup_rows(model, log, warmup)
+    warm_ends = np.where(rows > 0, timeline.log_rows[log_edges[:-1] + rows - 1] + 1, firsts)
+    episode = np.arange(len(firsts)).repeat(np.diff(timeline.edges))
+    warm = np.arange(len(timeline)) < warm_ends[episode]
+    timeline = replace(timeline, outputs=np.where(warm[:, None], timeline.outputs, np.nan))
+
+    segments = Segments.cut_at(timeline, _restarts(model, timeline))
+    stops = np.clip(warm_ends[episode[segments.starts]], segments.starts + 1, segments.stops)
+    initial = fit_starts(model, Segments(timeline, segments.starts, stops))
+    predicted = Run(model, segments, initial).predictions()[timeline.log_rows]
+    spread = model.output_spread
+    sound = (np.abs(predicted - spread.centre) < _DIVERGED * spread.scale).all(1, keepdims=True)
+    return np.split(np.where(sound, predicted, np.nan), log_edges[1:-1])
+
+
+def _restarts(model: Model, timeline: Timeline) -> Ints:
+    present = ~np.isnan(timeline.outputs)
+    if model.state_is_measured:
+        return np.flatnonzero(present.all(1))
+    read = np.flatnonzero(present.any(1))
+    # Counted back from each warm-up's end, so that the last window is a full one.
+    parts = np.split(read, np.searchsorted(read, timeline.edges[1:-1]))
+    return np.concatenate([part[-_WINDOW : _WINDOW // 2 : -_WINDOW] for part in parts])
+
+
+def simulate(model: Model, log: Log, warmup: int | None) -> Log:
+    log = log.with_roles(model.signals)
+    episodes = []
+    for episode, outputs in zip(log.episodes, predict(model, log, warmup), strict=True):
+        episodes.append(replace(episode, outputs=outputs))
+        if (lost := np.isnan(outputs).any(1)).any():
+            message = f"the run diverged at time {episode.time[lost.argmax()]:g}"
+            warnings.warn(f"{message} in episode {episode.label}", RuntimeWarning, stacklevel=3)
+    return replace(log, episodes=tuple(episodes))

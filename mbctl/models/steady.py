@@ -1,0 +1,36 @@
+"""Steady states."""
+
+import numpy as np
+
+from mbctl.arrays import Floats
+from mbctl.models.compiled.machine import linearise
+from mbctl.models.model import Model
+
+_FURTHEST = 10.0  # state scales from the centre; beyond it a model has seen nothing
+
+
+def steady_states(model: Model, drivers: Floats) -> Floats:
+    """The state that each row of `drivers` holds still, by Newton's method from the usual state.
+
+    A state that integrates stays near its usual value. Where the search fails, all of them do.
+    """
+    n = model.sizes[0]
+    centre, scale = model.state_spread.centre, model.state_spread.scale
+    points = np.column_stack(
+        [np.tile(centre, (len(drivers), 1)), drivers, np.full(len(drivers), model.dt)]
+    )
+    x = points[:, :n]
+    for _ in range(30):
+        after, slopes = linearise(model.step_tape, points, n)
+        lost = ~np.isfinite(slopes.sum((1, 2)) + after.sum(1))
+        after[lost], slopes[lost] = np.inf, 0.0
+        matrix = (slopes - np.eye(n)) * scale / scale[:, None]
+        drift = np.where(lost[:, None], 0.0, (after - x) / scale)
+        normal = matrix.mT @ matrix + 1e-12 * np.eye(n)
+        change = np.linalg.solve(normal, matrix.mT @ drift[..., None])[..., 0]
+        longest = np.abs(change).max(1, keepdims=True)
+        x -= scale * change / np.maximum(longest, 1.0)
+        if longest.max() < 1e-13:
+            break
+    found = ~lost & (longest[:, 0] < 1e-3) & (np.abs(x - centre) < _FURTHEST * scale).all(1)
+    return np.where(found[:, None], x, centre)

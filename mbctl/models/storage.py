@@ -1,0 +1,72 @@
+"""The model file: a zip that holds one JSON document. Reading it runs no code from the file."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from mbctl.errors import InputError
+from mbctl.files import PathLike, replacing
+from mbctl.models.furnace import furnace
+from mbctl.models.model import Model
+
+FORMAT = 1
+_MEMBER = "mbctl.json"  # the zip adds a checksum, so that damage cannot pass as other numbers
+_LARGEST = 500_000_000  # bytes of JSON
+
+Content = TypeVar("Content")
+
+
+def write_document(path: PathLike, kind: str, content: Any) -> None:
+    """Write dataclasses, structs and arrays as a file that says it holds a `kind`."""
+    plain = msgspec.to_builtins(content, enc_hook=lambda array: array.tolist())
+    text = json.dumps({"format": FORMAT, kind: plain})
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MEMBER), text, zipfile.ZIP_DEFLATED)
+
+
+def read_document(path: PathLike, kinds: Mapping[str, type[Content]]) -> Content:
+    """Read a file that holds one of `kinds`, and check it against that kind's type."""
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open(_MEMBER) as member:
+            document = json.loads(member.read(_LARGEST))
+        if document["format"] <= FORMAT:
+            (kind,) = kinds.keys() & document.keys()
+            return msgspec.convert(document[kind], kinds[kind], dec_hook=_array)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+    except (zipfile.BadZipFile, zlib.error, *_MALFORMED) as error:
+        raise InputError(f"{path} is damaged or is not an mbctl model file ({error})") from error
+    raise InputError(
+        f"{path} has file format {document['format']}, and this mbctl reads formats up to "
+        f"{FORMAT}: upgrade mbctl"
+    )
+
+
+_MALFORMED = (ValueError, TypeError, LookupError, EOFError, RuntimeError, ArithmeticError)
+
+
+def _array(kind: type, values: Any) -> Any:
+    return np.array(values, float)
+
+
+def save(model: Model, path: PathLike) -> None:
+    write_document(path, "model", model)
+
+
+def load(path: PathLike) -> Model:
+    """Read a model file. `load("furnace")` is the furnace's physical twin."""
+    if path == "furnace":
+        return furnace()
+    model = read_document(path, {"model": Model})
+    try:  # compiled code checks no bounds, so the equations must fit the signals
+        sizes = len(model.step_tape.results), len(model.output_tape.results)
+    except _MALFORMED as error:
+        raise InputError(f"{path} is damaged: its equations do not hold together") from error
+    if sizes != model.sizes[::2]:
+        raise InputError(f"{path} is damaged: its equations do not match its signals")
+    return model

@@ -1,0 +1,148 @@
+"""A log laid out on a model's steps: gaps filled with steps, drivers held, dead times applied."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mbctl.arrays import Floats, Ints
+from mbctl.errors import InputError
+from mbctl.logs.log import Log
+from mbctl.models.compiled.jit import kernel
+
+MOST_STEPS = 20_000_000
+
+
+def step_counts(intervals: Floats, dt: float, continuous: bool) -> Floats:
+    """How many of a model's steps cover each interval."""
+    ratios = intervals / dt
+    if continuous:
+        return np.maximum(np.ceil(ratios - 0.25), 1)  # jitter stretches a step, and adds none
+    counts = np.maximum(np.round(ratios), 1)
+    if (off := np.abs(ratios - counts) > 0.1).any():
+        raise InputError(
+            f"this model is a map over {dt:g} s, so it cannot step by {intervals[off][0]:g} s: "
+            "periods must be whole multiples"
+        )
+    return counts
+
+
+def held(values: Floats) -> Floats:
+    """Fill each NaN with the last reading in its column, or with the first if there is none."""
+    missing = np.isnan(values)
+    if not missing.any():
+        return values
+    rows = np.where(missing, missing.argmin(0), np.arange(len(values))[:, None])
+    return np.take_along_axis(values, np.maximum.accumulate(rows, 0), 0)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Timeline:
+    """All episodes end to end, one row a step."""
+
+    time: Floats  # rises within each episode
+    step: Floats  # to the next row; the usual one after an episode's last
+    drivers: Floats  # with no NaN
+    outputs: Floats
+    edges: Ints  # episode e is rows edges[e]:edges[e + 1]
+    log_rows: Ints  # where the log's own rows are
+
+    @classmethod
+    def of(cls, log: Log, dt: float, continuous: bool = True) -> Timeline:
+        for episode in log.episodes:
+            if (unread := np.isnan(episode.drivers).all(0)).any() and len(episode) > 1:
+                name = log.signals.drivers[unread.argmax()]
+                raise InputError(f"{name!r} has no reading in episode {episode.label}")
+        time = np.concatenate([episode.time - episode.time[0] for episode in log.episodes])
+        ends = np.cumsum([len(episode) for episode in log.episodes])
+        intervals = np.diff(time, append=0.0)
+        intervals[ends - 1] = dt
+        needed = step_counts(intervals, dt, continuous)
+        if needed.sum() > MOST_STEPS:
+            raise InputError(
+                f"the log spans {needed.sum():.3g} steps of {dt:g} s and the limit is "
+                f"{MOST_STEPS:,}: check its time unit, or split it into episodes at long gaps"
+            )
+        counts = needed.astype(np.int64)
+        bounds = np.concatenate([[0], np.cumsum(counts)])
+        log_rows, step = bounds[:-1], (intervals / counts).repeat(counts)
+        outputs = np.full((bounds[-1], len(log.signals.outputs)), np.nan)
+        outputs[log_rows] = np.vstack([episode.outputs for episode in log.episodes])
+        drivers = np.vstack([np.nan_to_num(held(episode.drivers)) for episode in log.episodes])
+        return cls(
+            time=time.repeat(counts) + (np.arange(bounds[-1]) - log_rows.repeat(counts)) * step,
+            step=step,
+            drivers=drivers.repeat(counts, 0),
+            outputs=outputs,
+            edges=bounds[np.concatenate([[0], ends])],
+            log_rows=log_rows,
+        )
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def part(self, starts: Ints, stops: Ints) -> Timeline:
+        """Rows `starts[i]:stops[i]`, each run as an episode."""
+        rows = np.concatenate([np.arange(*run) for run in zip(starts, stops, strict=True)])
+        return Timeline(
+            time=self.time[rows],
+            step=self.step[rows],
+            drivers=self.drivers[rows],
+            outputs=self.outputs[rows],
+            edges=np.concatenate([[0], np.cumsum(stops - starts)]),
+            log_rows=np.flatnonzero(np.isin(rows, self.log_rows)),
+        )
+
+    def arrived(self, delays: Floats) -> tuple[Floats, Floats]:
+        """Each driver's mean over each step, after its dead time, and the slope in that delay."""
+        means, slopes = np.empty_like(self.drivers), np.empty_like(self.drivers)
+        _delay_drivers(self.time, self.step, self.drivers, self.edges, delays, means, slopes)
+        return means, slopes
+
+    def sources(self, delays: Floats) -> tuple[Ints, Floats]:
+        """Each reading left the plant between a row and the next: that row, and how far along."""
+        rows, weights = np.empty(self.outputs.shape, np.int64), np.empty(self.outputs.shape)
+        _delay_outputs(self.time, self.step, self.edges, delays, rows, weights)
+        return rows, weights
+
+
+@kernel
+def _delay_drivers(
+    time: Floats,
+    step: Floats,
+    u: Floats,
+    edges: Ints,
+    delays: Floats,
+    means: Floats,
+    slopes: Floats,
+) -> None:
+    for episode in range(len(edges) - 1):
+        first, last = edges[episode], edges[episode + 1] - 1
+        for j in range(len(delays)):
+            row = first  # the one in force just before the delayed step begins
+            for k in range(first, last + 1):
+                begin, margin = time[k] - delays[j], 1e-9 * step[k]
+                while row < last and time[row + 1] < begin - margin:
+                    row += 1
+                before, mean = u[row, j], u[row, j]
+                while row < last and time[row + 1] < begin + step[k] - margin:
+                    row += 1
+                    share = 1 - (time[row] - begin) / step[k]
+                    mean += share * (u[row, j] - u[row - 1, j])
+                means[k, j] = mean if delays[j] else u[k, j]
+                slopes[k, j] = (before - u[row, j]) / step[k]
+
+
+@kernel
+def _delay_outputs(
+    time: Floats, step: Floats, edges: Ints, delays: Floats, rows: Ints, weights: Floats
+) -> None:
+    for episode in range(len(edges) - 1):
+        for i in range(len(delays)):
+            row = edges[episode]
+            for k in range(edges[episode], edges[episode + 1]):
+                while row < k and time[row + 1] <= time[k] - delays[i]:
+                    row += 1
+                rows[k, i] = row
+                weights[k, i] = max(time[k] - delays[i] - time[row], 0.0) / step[row]
