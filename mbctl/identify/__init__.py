@@ -1,0 +1,1 @@
+"""Identification: from a log to a model."""

@@ -1,0 +1,101 @@
+"""`fit`: one call from a log to a model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mbctl.arrays import Floats
+from mbctl.identify.data import FEWEST_READINGS, Data
+from mbctl.identify.free_run import rms_by_output
+from mbctl.identify.measured import first_order, fit_measured, unexplained
+from mbctl.identify.one_step import Transitions
+from mbctl.identify.options import Options
+from mbctl.identify.search import Search
+from mbctl.identify.structure import fenode
+from mbctl.identify.training import begin, held_out_errors, train, weight_penalty
+from mbctl.identify.workers import one_thread
+from mbctl.logs.log import Log
+from mbctl.models.model import Model, Spread
+from mbctl.models.report import FitReport
+from mbctl.progress import Progress, silent
+
+_SEARCH_READINGS = 16_000
+
+
+def fit(
+    log: Log,
+    *,
+    seed: int = 0,
+    degree: int | None = None,
+    hidden: int | Sequence[int] | None = None,
+    states: int | None = None,
+    jobs: int = -1,
+    progress: Progress = silent,
+) -> Model:
+    """Learn a Fe-NODE from `log`, choosing its structure on held-out parts of the log.
+
+    `degree` (of the polynomial features), `hidden` (units; a list gives several layers) and
+    `states` (in all, outputs included) fix those choices. `jobs` does not change the result.
+    """
+    layers = ((hidden,) if hidden else ()) if isinstance(hidden, int) else hidden
+    options = Options(
+        seed=seed,
+        degree=degree,
+        hidden=None if layers is None else tuple(layers),
+        states=states,
+        jobs=jobs,
+    )
+    options.check(log.signals)
+    data = Data.of(log)
+    with one_thread():
+        return _fit_measured(data, options) or _fit_noisy(data, options, progress)
+
+
+def _fit_measured(data: Data, options: Options) -> Model | None:
+    p, sample = len(data.signals.outputs), data.sample(_SEARCH_READINGS)
+    transitions, fold = Transitions.of(sample.timeline), sample.folds(8)[0]
+    seen = fold.train.mask(len(sample.timeline))[transitions.rows]
+    if options.states not in (None, p) or seen.sum() < FEWEST_READINGS or seen.all():
+        return None
+    model = fit_measured(sample, transitions[seen], options)
+    if not unexplained(model, transitions[~seen]).max() < 0.05:
+        return None
+    step_error = np.sqrt(np.mean(transitions.errors(model) ** 2, 0))
+    model = replace(model, state_is_measured=True, state_noise=step_error, noise=step_error / 10)
+    linear = replace(first_order(sample, transitions[seen]), state_is_measured=True)
+    rms, linear_rms = (
+        held_out_errors(each, sample, fold.held_out).rms(p) for each in (model, linear)
+    )
+    return _reported(model, rms, linear_rms)
+
+
+def _fit_noisy(data: Data, options: Options, progress: Progress) -> Model:
+    p = len(data.signals.outputs)
+    best, linear = Search(data.sample(_SEARCH_READINGS // p), options, progress).run()
+    progress("fitting the whole log", 0.9)
+    penalty = weight_penalty(best.model, best.decay)
+    run = train(
+        begin(best.model, data, data.everything), penalty=penalty, delays=best.delays, iterations=20
+    )[0]
+    model = replace(run.model, state_spread=Spread.of(run.states), noise=rms_by_output(run))
+    return _reported(model, best.errors.rms(p), linear.errors.rms(p))
+
+
+def _reported(model: Model, rms: Floats, linear_rms: Floats) -> Model:
+    equations, signals, spread = fenode(model), model.signals, model.driver_spread
+    report = FitReport(
+        choices={
+            "States": str(equations.states),
+            "Degree": str(equations.degree),
+            "Hidden units": " x ".join(map(str, equations.hidden)) or "none",
+        },
+        rmse=dict(zip(signals.outputs, rms.tolist(), strict=True)),
+        linear_rmse=dict(zip(signals.outputs, linear_rms.tolist(), strict=True)),
+        warnings=tuple(
+            f"{name!r} never moved, so the model knows nothing of its effect"
+            for name, moved in zip(signals.drivers, spread.upper > spread.lower, strict=True)
+            if not moved
+        ),
+    )
+    return replace(model, report=report)

@@ -1,0 +1,100 @@
+"""Simulation error over segments, each with a free first state: the objective for real logs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mbctl.arrays import Bools, Floats
+from mbctl.identify.levenberg import Penalty, damping_scales, solve_damped
+from mbctl.models.model import Model
+from mbctl.models.shooting import Run, add_by_segment
+
+_START_WIDTH = 3.0  # state scales: the prior on each segment's first state
+
+
+def unknowns(model: Model) -> Floats:
+    """What is fitted, in the order of `Run.jacobians`: dead times, then parameters."""
+    return np.concatenate([model.driver_delays, model.output_delays, model.parameters])
+
+
+def rms_by_output(run: Run) -> Floats:
+    """Infinite where the run diverged, and NaN for an output with no reading."""
+    output, p = run.readings.output, run.model.sizes[2]
+    with np.errstate(all="ignore"):
+        squares = np.nan_to_num(run.errors**2, nan=np.inf, posinf=np.inf)
+        return np.sqrt(np.bincount(output, squares, p) / np.bincount(output, minlength=p))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FreeRunError:
+    """The mean of (error / noise)², plus a penalty on `unknowns`, of which `free` may change."""
+
+    noise: Floats
+    penalty: Penalty
+    free: Bools
+    lower: Floats
+
+    def cost(self, run: Run) -> float:
+        errors = run.errors / self.noise[run.readings.output]
+        starts = self._start_offsets(run)
+        fit = (errors @ errors + (starts**2).sum()) / max(len(errors), 1)
+        return float(fit) + self.penalty.cost(unknowns(run.model))
+
+    def stepper(self, run: Run) -> Callable[[float], tuple[Run, float]]:
+        model, values = run.model, unknowns(run.model)
+        n, m, p = model.sizes
+        normal, gradient, by_start, start_gradient = self._normal_equations(run)
+        self.penalty.add_to(normal, gradient, values)
+        moving = np.flatnonzero(self.free & ~((values <= self.lower) & (gradient > 0)))
+        normal, gradient = normal[np.ix_(moving, moving)], gradient[moving]
+        own, cross = by_start[:, :, :n], by_start[:, :, n + moving]
+        own_scales = own * np.eye(n)
+
+        def eliminated(damping: float) -> tuple[Floats, Floats, Floats]:
+            """The first states' equations, whitened: then the Schur complement is one product."""
+            inverse = np.linalg.inv(np.linalg.cholesky(own + (damping + 1e-13) * own_scales))
+            rows = (inverse @ cross).reshape(len(own) * n, len(moving))
+            return inverse, rows, (inverse @ start_gradient[..., None]).ravel()
+
+        scales = damping_scales(normal)
+
+        def step(damping: float) -> tuple[Run, float]:
+            inverse, rows, targets = eliminated(damping)
+            change = solve_damped(
+                normal - rows.T @ rows, damping * scales, gradient - rows.T @ targets
+            )
+            shift = -(inverse.mT @ (targets + rows @ change).reshape(-1, n, 1))[..., 0]
+            expected = damping * (scales @ change**2 + (own_scales.sum(2) * shift**2).sum())
+            expected -= gradient @ change + (start_gradient * shift).sum()
+            after = values.copy()
+            after[moving] = np.maximum(after[moving] + change, self.lower[moving])
+            trial = model.with_numbers(
+                driver_delays=after[:m], output_delays=after[m : m + p], parameters=after[m + p :]
+            )
+            return Run(trial, run.segments, run.initial + shift), float(expected)
+
+        return step
+
+    def _start_offsets(self, run: Run) -> Floats:
+        spread = run.model.state_spread
+        return (run.initial - spread.centre) / (_START_WIDTH * spread.scale)
+
+    def _normal_equations(self, run: Run) -> tuple[Floats, Floats, Floats, Floats]:
+        """J'J and J'r for the unknowns, then each segment's first state's rows of both."""
+        n, size, readings = run.model.sizes[0], len(self.free), run.readings
+        share = max(len(readings.node), 1) ** -0.5
+        weights = share / self.noise[readings.output]
+        errors, segment = run.errors * weights, run.segments.segment[readings.node]
+        normal, gradient = np.zeros((n + size, n + size)), np.zeros(n + size)
+        by_start = np.zeros((len(run.segments), n, n + size))
+        start_gradient = np.zeros((len(run.segments), n))
+        for which, block in run.jacobians(everything=True):
+            block *= weights[which, None]
+            normal += block.T @ block
+            gradient += errors[which] @ block
+            add_by_segment(block, errors[which], segment[which], by_start, start_gradient)
+        precision = share / (_START_WIDTH * run.model.state_spread.scale)
+        by_start[:, :, :n] += np.diag(precision**2)
+        start_gradient += share * precision * self._start_offsets(run)
+        return normal[n:, n:], gradient[n:], by_start, start_gradient

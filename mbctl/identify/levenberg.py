@@ -1,0 +1,90 @@
+"""Levenberg-Marquardt, for any least-squares objective that can solve its own damped step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+
+from mbctl.arrays import Floats
+
+Point = TypeVar("Point")
+
+
+class Objective(Protocol[Point]):
+    def cost(self, point: Point) -> float:
+        """Infinite or NaN where a run diverges."""
+
+    def stepper(self, point: Point) -> Callable[[float], tuple[Point, float]]:
+        """Linearise. The result maps a damping to the next point and its expected fall in cost."""
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """The cost sum of weights (values - anchor)²."""
+
+    weights: Floats
+    anchor: Floats
+
+    def cost(self, values: Floats) -> float:
+        return float(self.weights @ (values - self.anchor) ** 2)
+
+    def add_to(self, normal: Floats, gradient: Floats, values: Floats) -> None:
+        normal[np.diag_indices_from(normal)] += self.weights
+        gradient += self.weights * (values - self.anchor)
+
+
+def minimise(
+    objective: Objective[Point],
+    point: Point,
+    *,
+    iterations: int,
+    tolerance: float,
+    damping: float = 1e-3,
+) -> tuple[Point, int]:
+    """Return the best point and the iterations used.
+
+    It stops early when three iterations together lower the cost by less than a share `tolerance`.
+    """
+    with np.errstate(all="ignore"):
+        costs = [objective.cost(point)]
+        while len(costs) <= iterations and 0 < costs[-1] < np.inf:
+            step, growth = objective.stepper(point), 3.0
+            while True:
+                try:
+                    trial, expected = step(damping)
+                    cost = objective.cost(trial)
+                except LinAlgError:
+                    cost = np.inf
+                if cost < costs[-1]:
+                    break
+                damping, growth = damping * growth, growth * 2
+                if damping > 1e8:
+                    return point, len(costs)
+            # Nielsen's rule: damp less the better the quadratic model foretold the fall.
+            agreement = min((costs[-1] - cost) / max(expected, 1e-300), 1.0)
+            damping = max(damping * max(0.1, 1 - (2 * agreement - 1) ** 3), 1e-15)
+            point = trial
+            costs.append(cost)
+            if len(costs) > 3 and costs[-4] - cost < tolerance * cost:
+                break
+    return point, len(costs) - 1
+
+
+def damping_scales(normal: Floats) -> Floats:
+    """Marquardt's scaling, with a floor for weights that have no effect yet."""
+    diagonal = np.diag(normal)
+    used = diagonal[diagonal > 0]
+    return np.asarray(diagonal + (np.median(used) if len(used) else 1.0))
+
+
+def solve_damped(normal: Floats, added: Floats, gradient: Floats) -> Floats:
+    """The step -(normal + diag(added))⁻¹ gradient."""
+    matrix = normal.copy()
+    matrix[np.diag_indices_from(matrix)] += added
+    factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    step = -cho_solve(factor, gradient, check_finite=False)
+    if not np.isfinite(step).all():
+        raise LinAlgError("the step is not finite")
+    return np.asarray(step)

@@ -1,0 +1,101 @@
+"""A first linear model in continuous time, by least squares on low-pass filtered signals.
+
+With F = rate / (s + rate), output i is regressed as y_i = sum over k = 1 .. order_i of
+F^k (a_ik y + b_ik u + c_ik). That is an observer form whose first states are the outputs, it needs
+no derivatives, and a slow F suits an oversampled or noisy log.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.signal import lfilter
+
+from mbctl.arrays import Floats, Ints
+from mbctl.identify.data import Data
+from mbctl.models.model import Model
+
+_MOST_DELAY = 200  # samples
+
+
+class Regression:
+    def __init__(self, data: Data, rate: float) -> None:
+        """`rate` is that of the filter, per sample."""
+        self.data, self.rate = data, rate
+        timeline, y_spread, u_spread = data.timeline, data.output_spread, data.driver_spread
+        self._age = np.arange(len(timeline)) - timeline.edges[:-1].repeat(np.diff(timeline.edges))
+        y = (timeline.outputs - y_spread.centre) / y_spread.scale
+        self._read = ~np.isnan(y)
+        places = np.arange(len(y))
+        self._y = np.column_stack(
+            [
+                np.interp(places, places[read], column[read]) if read.any() else np.zeros(len(y))
+                for column, read in zip(y.T, self._read.T, strict=True)
+            ]
+        )
+        self._u = (timeline.drivers - u_spread.centre) / u_spread.scale
+        # The filters run across the joins of episodes, so rows just after one are left out.
+        self._read &= (self._age >= min(5 / rate, data.everything.longest / 3))[:, None]
+
+    def model(self, orders: Ints, delays: Ints) -> Model:
+        """The model with `orders[i]` states for output i, and dead times in samples."""
+        p, depth = len(orders), int(orders.max())
+        filtered = self._regressors(depth, delays)
+        place = {
+            key: j
+            for j, key in enumerate((k, i) for k in range(depth) for i in range(p) if k < orders[i])
+        }
+        n = len(place)
+        weights = np.zeros((n, 1 + n + len(delays)))
+        columns = [0, *range(1, 1 + p), *range(1 + n, weights.shape[1])]
+        for i, order in enumerate(orders):
+            solution = self._solve(filtered[:, :order], i)[0].reshape(order, -1)
+            for k in range(order):
+                weights[place[k, i], columns] = solution[k]
+                weights[place[k, i], 1 + place[k, i]] -= 1
+                if k + 1 < order:
+                    weights[place[k, i], 1 + place[k + 1, i]] += 1
+        model = self.data.linear_model(weights, np.full(n, self.rate / self.data.dt))
+        return model.with_numbers(driver_delays=delays * self.data.dt)
+
+    def best_delays(self, order: int) -> Ints:
+        """Each driver's dead time in whole samples, scanned one driver at a time."""
+        delays = np.zeros(self._u.shape[1], np.int64)
+        longest = min(_MOST_DELAY, (self._age.max() + 1) // 6)
+        coarse = np.unique(np.round(np.geomspace(1, longest + 1, 24)).astype(int) - 1)
+        filtered, first = self._regressors(order, delays), 1 + self._y.shape[1]
+        own = filtered[:, :, first:].copy()
+
+        def misfit(driver: int, delay: int) -> float:
+            filtered[:, :, first + driver] = own[
+                np.arange(len(own)) - np.minimum(delay, self._age), :, driver
+            ]
+            return sum(np.log(self._solve(filtered, i)[1]) for i in range(first - 1))
+
+        for driver in [*range(len(delays))] * min(len(delays), 2):
+            rough = min(coarse, key=lambda delay: misfit(driver, delay))
+            fine = np.unique(np.round(np.linspace(0.85, 1.15, 9) * rough).astype(int))
+            delays[driver] = min(fine, key=lambda delay: misfit(driver, delay))
+            misfit(driver, delays[driver])  # leaves that shift in place for the next driver
+        return delays
+
+    def _regressors(self, depth: int, delays: Ints) -> Floats:
+        """(rows, depth, 1 + outputs + drivers): F^k of each, for k = 1 .. depth."""
+        rows = np.arange(len(self._u))[:, None] - np.minimum(delays, self._age[:, None])
+        u = np.take_along_axis(self._u, rows, 0)
+        kept = np.exp(-self.rate)
+        ramp = 1 - (1 - kept) / self.rate  # exact for a signal that is linear between samples
+        smooth = [ramp, 1 - kept - ramp], [1, -kept]
+        levels = [
+            np.hstack([lfilter(*smooth, self._y, 0), lfilter([0, 1 - kept], smooth[1], u, 0)])
+        ]
+        while len(levels) < depth:
+            levels.append(lfilter(*smooth, levels[-1], 0))
+        return np.insert(np.stack(levels, 1), 0, 1.0, 2)
+
+    def _solve(self, filtered: Floats, output: int) -> tuple[Floats, float]:
+        read = self._read[:, output]
+        x, y = filtered[read].reshape(read.sum(), filtered[0].size), self._y[read, output]
+        normal = x.T @ x
+        normal += (1e-10 * np.trace(normal) / len(normal) + 1e-12) * np.eye(len(normal))
+        solution = np.linalg.solve(normal, x.T @ y)
+        return solution, float(np.sum((x @ solution - y) ** 2)) + 1e-20
