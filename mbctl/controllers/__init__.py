@@ -1,0 +1,1 @@
+"""Controllers: MPC with its solvers, and the PI baselines."""

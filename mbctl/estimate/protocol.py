@@ -1,0 +1,22 @@
+"""What a controller needs of an estimator."""
+
+from typing import Protocol
+
+from mbctl.arrays import Floats
+from mbctl.models.sampled import Sampled
+
+
+class Tracker(Protocol):
+    """One run of an estimator. It sees each sample once, in order."""
+
+    def update(self, previous: Floats, drivers: Floats, outputs: Floats) -> Floats:
+        """Return (2, states): the state now, and the drift that is added to each step from it.
+
+        `previous` are the drivers of the period that just ended and `drivers` the best guess of
+        those of the next, both before any dead time. An output with no reading is NaN.
+        """
+
+
+class Estimator(Protocol):
+    def start(self, sampled: Sampled) -> Tracker:
+        """Begin a run with nothing known."""
