@@ -1,0 +1,61 @@
+"""Options and output that several commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mbctl.errors import InputError
+from mbctl.progress import Progress
+
+
+def _writable(path: Path | None) -> Path | None:
+    """Refuse before the work, not after it."""
+    if path and (path.is_dir() or not path.resolve().parent.is_dir()):
+        reason = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
+        raise InputError(f"cannot write {path}: {reason}")
+    return path
+
+
+ModelArgument = Annotated[str, typer.Argument(help="A model file, or `furnace` for the twin.")]
+Output = Annotated[Path, typer.Option("--output", "-o", help="File to write.", callback=_writable)]
+Report = Annotated[Path | None, typer.Option(help="HTML page to write.", callback=_writable)]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Time = Annotated[str | None, typer.Option(help="The time column, where it is not evident.")]
+Warmup = Annotated[
+    int | None,
+    typer.Option(help="Rows of each episode that set the state. [default: 50, or 1 if measured]"),
+]
+
+
+def names(listed: str) -> list[str]:
+    return [name.strip() for name in listed.split(",") if name.strip()]
+
+
+def spare_inputs(output: Path | None, *inputs: Path | str) -> None:
+    if output and any(output.resolve() == Path(each).resolve() for each in inputs):
+        raise InputError(f"{output} is an input of this command, and would be overwritten")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on standard error, if that is a terminal."""
+    from rich import console, progress
+
+    terminal = console.Console(stderr=True)
+    columns = "{task.description}", progress.BarColumn(), progress.TimeElapsedColumn()
+    with progress.Progress(
+        *columns, console=terminal, transient=True, disable=not terminal.is_terminal
+    ) as bar:
+        task = bar.add_task("starting", total=1.0)
+        yield lambda stage, fraction: bar.update(task, description=stage, completed=fraction)
+
+
+def show(text: object, data: Any, as_json: bool) -> None:
+    """Print the result. In JSON, a number that is not finite is null."""
+    import msgspec
+
+    typer.echo(msgspec.json.encode(data) if as_json else str(text))

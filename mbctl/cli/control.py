@@ -1,0 +1,92 @@
+"""Commands that run a plant."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import gymnasium as gym
+import typer
+
+import mbctl
+from mbctl.cli import common
+from mbctl.errors import InputError
+
+ScenarioFile = Annotated[Path | None, typer.Option(help="A scenario file, for the furnace.")]
+
+
+def demo(
+    output: Annotated[Path, typer.Option("--output", "-o", help="Folder.")] = Path("mbctl-demo"),
+    seed: common.Seed = 0,
+    dead_time: Annotated[float, typer.Option(help="Of the oxygen analyser, in seconds.")] = 10.0,
+    as_json: common.Json = False,
+) -> None:
+    """Learn the furnace from a noisy log, control its oxygen, and write a report."""
+    with common.progress_bar() as progress:
+        from mbctl.envs.scenario import Scenario
+        from mbctl.experiments.demo import demo
+
+        scenario = Scenario().with_dead_time(dead_time)
+        outcomes = demo(output, scenario=scenario, seed=seed, progress=progress)
+    lines = [
+        f"{name:<11} mean oxygen error {each.error:.3f} % O2, air travel {each.travel:.0f} m3/s"
+        for name, each in outcomes.items()
+    ]
+    common.show("\n".join([*lines, f"Report: {output / 'report.html'}"]), outcomes, as_json)
+
+
+def collect(
+    env_id: Annotated[str, typer.Argument(help="A Gymnasium task, such as Pendulum-v1.")],
+    output: common.Output,
+    episodes: int = 20,
+    steps: Annotated[int, typer.Option(help="In each episode, at most.")] = 100,
+    seed: common.Seed = 0,
+    scenario: ScenarioFile = None,
+    as_json: common.Json = False,
+) -> None:
+    """Record a task under a random policy, as CSV."""
+    env = _make(env_id, scenario)
+    with common.progress_bar() as progress:
+        log = mbctl.collect(env, episodes=episodes, steps=steps, seed=seed, progress=progress)
+    mbctl.write_log(log, output)
+    data = {"episodes": len(log.episodes), "rows": len(log), "signals": log.signals}
+    common.show(log, data, as_json)
+
+
+def control(
+    model: common.ModelArgument,
+    env: Annotated[str, typer.Option(help="A Gymnasium task.")],
+    spec: Annotated[Path, typer.Option(help="The controller's settings, as TOML.")],
+    episodes: int = 1,
+    steps: Annotated[int | None, typer.Option(help="In each episode, at most.")] = None,
+    seed: common.Seed = 0,
+    scenario: ScenarioFile = None,
+    report: common.Report = None,
+    as_json: common.Json = False,
+) -> None:
+    """Run MPC on a task."""
+    import numpy as np
+
+    from mbctl.controllers.spec import Spec
+
+    common.spare_inputs(report, model, spec)
+    settings, plant = Spec.read(spec), _make(env, scenario)
+    with common.progress_bar() as progress:
+        mpc = settings.build(mbctl.load(model))
+        result = mbctl.run(plant, mpc, episodes=episodes, steps=steps, seed=seed, progress=progress)
+    if report:
+        from mbctl.experiments.pages import write_control
+
+        write_control(report, result, settings)
+    data = {
+        "returns": result.returns.tolist(),
+        "mean_return": float(result.returns.mean()),
+        "median_step_seconds": float(np.median(result.timings)),
+        "statuses": dict(result.statuses),
+    }
+    common.show(result, data, as_json)
+
+
+def _make(env_id: str, scenario: Path | None) -> gym.Env[Any, Any]:
+    try:
+        return gym.make(env_id, scenario=scenario) if scenario else gym.make(env_id)
+    except (gym.error.Error, ImportError, TypeError) as error:
+        raise InputError(f"cannot make {env_id}: {error}") from error

@@ -1,0 +1,96 @@
+"""Commands on logs and models."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import mbctl
+from mbctl.cli import common
+
+
+def fit(
+    logs: Annotated[list[Path], typer.Argument(help="One or more logs of the same signals.")],
+    outputs: Annotated[str, typer.Option(help="What the model predicts, separated by commas.")],
+    output: common.Output,
+    inputs: Annotated[str, typer.Option(help="What a controller may choose.")] = "",
+    disturbances: Annotated[str, typer.Option(help="What is measured but not chosen.")] = "",
+    time: common.Time = None,
+    seed: common.Seed = 0,
+    degree: Annotated[int | None, typer.Option(help="Of the polynomial features.")] = None,
+    hidden: Annotated[int | None, typer.Option(help="Units in the network.")] = None,
+    states: Annotated[int | None, typer.Option(help="In all, outputs included.")] = None,
+    jobs: Annotated[int, typer.Option(help="Processes for the search; -1 is every core.")] = -1,
+    as_json: common.Json = False,
+) -> None:
+    """Learn a model from logs. What is not given is chosen on held-out data."""
+    common.spare_inputs(output, *logs)
+    log = mbctl.read_log(
+        logs,
+        inputs=common.names(inputs),
+        disturbances=common.names(disturbances),
+        outputs=common.names(outputs),
+        time=time,
+    )
+    with common.progress_bar() as progress:
+        model = mbctl.fit(
+            log,
+            seed=seed,
+            degree=degree,
+            hidden=hidden,
+            states=states,
+            jobs=jobs,
+            progress=progress,
+        )
+    model.save(output)
+    common.show(model.report, model.report, as_json)
+
+
+def simulate(
+    model: common.ModelArgument,
+    log: Path,
+    output: common.Output,
+    warmup: common.Warmup = None,
+    time: common.Time = None,
+) -> None:
+    """Run a model freely on a log's inputs, and write a row for each of its rows."""
+    common.spare_inputs(output, model, log)
+    loaded = mbctl.load(model)
+    mbctl.write_log(loaded.simulate(read_for(loaded, log, time), warmup=warmup), output)
+
+
+def evaluate(
+    model: common.ModelArgument,
+    log: Path,
+    warmup: common.Warmup = None,
+    horizon: Annotated[
+        int | None, typer.Option(help="Start a new run after this many rows.")
+    ] = None,
+    time: common.Time = None,
+    report: common.Report = None,
+    as_json: common.Json = False,
+) -> None:
+    """Score a model's free run on a log."""
+    common.spare_inputs(report, model, log)
+    loaded = mbctl.load(model)
+    read = read_for(loaded, log, time)
+    scores = mbctl.evaluate(loaded, read, warmup=warmup, horizon=horizon)
+    if report:
+        from mbctl.reports.evaluation import write_evaluation
+
+        write_evaluation(report, loaded, read, scores, warmup)
+    data = {"rmse": scores.rmse, "pooled_rmse": scores.pooled_rmse, "diverged": scores.diverged}
+    common.show(scores, data, as_json)
+
+
+def read_for(model: "mbctl.Model", path: Path, time: str | None) -> "mbctl.Log":
+    """Read a log under the model's roles. It may lack outputs."""
+    signals = model.signals
+    return mbctl.read_log(
+        path,
+        inputs=signals.inputs,
+        disturbances=signals.disturbances,
+        outputs=signals.outputs,
+        time=time,
+        missing_outputs_ok=True,
+    )

@@ -1,0 +1,39 @@
+"""The list of commands, and how a mistake ends."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from mbctl.cli import control, identify
+from mbctl.errors import InputError
+
+app = typer.Typer(
+    help="Learn a plant's dynamics from its log, and control it with MPC.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    control.demo,
+    control.collect,
+    identify.fit,
+    identify.simulate,
+    identify.evaluate,
+    control.control,
+):
+    app.command()(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: typer.echo(
+                f"mbctl: {message}", err=True
+            )
+            app(arguments, prog_name="mbctl")
+    except InputError as error:
+        typer.echo(f"mbctl: {' '.join(str(error).split())}", err=True)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Plants as Gymnasium environments."""

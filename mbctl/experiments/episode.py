@@ -1,0 +1,63 @@
+"""Playing one episode of a task and recording it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mbctl.arrays import Floats
+from mbctl.envs.signals import Task
+from mbctl.errors import InputError
+from mbctl.logs.log import Episode
+
+MOST_ROWS = 20_000_000
+
+Policy = Callable[[Any, dict[str, float], dict[str, Any]], Any]
+"""(observation, the same by name, info) -> action."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Played:
+    episode: Episode
+    rewards: Floats
+
+
+def require_size(episodes: int, steps: int) -> None:
+    if min(episodes, steps) < 1:
+        raise InputError(f"episodes and steps must be at least 1, not {episodes} and {steps}")
+    if episodes * steps > MOST_ROWS:
+        raise InputError(f"{episodes} episodes of {steps} steps is over {MOST_ROWS:,} rows")
+
+
+def play(
+    task: Task,
+    policy: Policy,
+    *,
+    steps: int,
+    seed: int,
+    label: int,
+    options: dict[str, Any] | None = None,
+    watch: Callable[[dict[str, Any]], None] = lambda info: None,
+) -> Played:
+    """Run until `steps` or the task's own end. T steps give T + 1 rows; the last has no input."""
+    signals = task.signals
+    observation, info = task.env.reset(seed=seed, options=options)
+    reading = task.reading(observation, info)
+    rows, rewards, ended = [], list[float](), False
+    while True:
+        watch(info)
+        measured = [reading[name] for name in (*signals.disturbances, *signals.outputs)]
+        if ended or len(rewards) == steps:
+            rows.append([np.nan] * len(signals.inputs) + measured)
+            break
+        action = policy(observation, reading, info)
+        asked = zip(signals.inputs, np.ravel(action).tolist(), strict=True)
+        observation, reward, terminated, truncated, info = task.env.step(action)
+        reading, ended = task.reading(observation, info), terminated or truncated
+        rows.append([reading.get(name, value) for name, value in asked] + measured)
+        rewards.append(float(reward))
+    drivers, outputs = np.hsplit(np.array(rows, float), [len(signals.drivers)])
+    time = np.round(np.arange(len(rows)) * task.dt, 12)
+    episode = Episode(time=time, drivers=drivers, outputs=outputs, label=label)
+    return Played(episode=episode, rewards=np.array(rewards))

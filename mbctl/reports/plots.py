@@ -1,0 +1,121 @@
+"""Plots of logs, predictions and errors."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mbctl.arrays import Floats
+from mbctl.logs.log import Log
+from mbctl.logs.signals import Signals
+from mbctl.models.evaluation import Scores
+
+READINGS = "#6b7480"
+COLOURS = ("#1565c0", "#e07b00", "#2e8b57", "#8e44ad", "#c0392b", "#00838f", "#795548")
+_MOST_POINTS = 4000
+
+
+def literal(text: str) -> str:
+    """Matplotlib would read text between dollar signs as a formula."""
+    return text.replace("$", r"\$")
+
+
+def panels(labels: Sequence[str], x_label: str) -> tuple[Figure, list[Axes]]:
+    """One panel a label, above one another, on a shared x axis."""
+    figure = Figure(figsize=(10, 0.8 + 2.0 * len(labels)), layout="constrained")
+    axes = list(figure.subplots(len(labels), sharex=True, squeeze=False)[:, 0])
+    for panel, label in zip(axes, labels, strict=True):
+        panel.set_ylabel(literal(label))
+        panel.grid(alpha=0.25)
+        panel.spines[["top", "right"]].set_visible(False)
+    axes[-1].set_xlabel(x_label)
+    return figure, axes
+
+
+def legend(figure: Figure) -> None:
+    """One legend above the panels, with each label once."""
+    entries: dict[str, Artist] = {}
+    for panel in figure.axes:
+        handles, labels = panel.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    if entries:
+        place: Any = "outside upper left"  # missing from Matplotlib's stubs
+        figure.legend(entries.values(), entries, loc=place, ncols=6, frameon=False)
+
+
+def series(log: Log, name: str) -> tuple[Floats, Floats]:
+    """Times and readings of one signal, with the episodes end to end and NaN between them."""
+    column, start = log.signals.names.index(name), 0.0
+    times, values = [], []
+    for episode in log.episodes:
+        time = episode.time if len(log.episodes) == 1 else episode.time - episode.time[0] + start
+        value, start = episode.values[:, column], time[-1]
+        times += [time[~np.isnan(value)], time[-1:]]
+        values += [value[~np.isnan(value)], np.array([np.nan])]
+    return _thinned(np.concatenate(times), np.concatenate(values))
+
+
+def _thinned(time: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Few enough points to draw quickly, keeping each stretch's extremes."""
+    width = 2 * len(time) // _MOST_POINTS
+    if width < 4:
+        return time, values
+    blocks = np.append(values, [np.nan] * (-len(values) % width)).reshape(-1, width)
+    extremes = [np.nan_to_num(sign * blocks, nan=-np.inf).argmax(1) for sign in (1, -1)]
+    kept = np.unique(np.arange(0, len(values), width) + np.array(extremes))
+    return time[kept], values[kept]
+
+
+def signals_plot(
+    signals: Signals,
+    names: Sequence[str],
+    *,
+    readings: Log | None = None,
+    lines: Mapping[str, Log] | None = None,
+    targets: Log | None = None,
+    limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+) -> Figure:
+    """A panel for each of `names`, showing it from every log that has it."""
+    logs = [log for log in (readings, *(lines or {}).values()) if log is not None]
+    joined = ", episodes end to end" if len(logs[0].episodes) > 1 else ""
+    figure, axes = panels([signals.label(name) for name in names], f"time [s]{joined}")
+    for panel, name in zip(axes, names, strict=True):
+        if readings is not None and name in readings.signals.outputs:
+            panel.plot(*series(readings, name), ".", color=READINGS, ms=2.5, label="readings")
+        elif readings is not None and name in readings.signals.drivers:
+            panel.plot(*series(readings, name), color=READINGS, lw=1, drawstyle="steps-post")
+        for i, (label, log) in enumerate((lines or {}).items()):
+            if name in (log.signals.outputs if readings is not None else log.signals.names):
+                style = {"color": COLOURS[i % len(COLOURS)], "lw": 1.2, "zorder": 20 - i}
+                panel.plot(*series(log, name), label=literal(label), **style)  # type: ignore[arg-type]
+        if targets is not None and name in targets.signals.names:
+            panel.plot(*series(targets, name), "k--", lw=1, label="target", zorder=30)
+        for limit in (limits or {}).get(name, ()):
+            if limit is not None and np.isfinite(limit):
+                panel.axhline(limit, color="#c0392b", ls=":", lw=1, label="limit")
+    legend(figure)
+    return figure
+
+
+def horizon_plot(scores: Mapping[str, Scores]) -> Figure:
+    """RMSE against steps after the warm-up; for one model, with the spread over its runs."""
+    signals = next(iter(scores.values())).signals
+    labels = [f"error in {signals.label(name)}" for name in signals.outputs]
+    figure, axes = panels(labels, "steps after the warm-up")
+    for i, (label, each) in enumerate(scores.items()):
+        colour, rmse = COLOURS[i % len(COLOURS)], each.by_horizon
+        spread = (each.quantile(0.1), each.quantile(0.9)) if len(scores) == 1 else ()
+        for panel, name in zip(axes, signals.outputs, strict=True):
+            panel.plot(rmse[name].dropna(), color=colour, label=literal(label))
+            if spread:
+                low, high = (quantile[name].dropna() for quantile in spread)
+                panel.fill_between(low.index, low, high, alpha=0.15, label="80 % of the runs")
+            if (lost := np.isinf(rmse[name])).any():
+                panel.axvline(float(lost.idxmax()), color=colour, ls=":", label="a run diverges")
+    for panel in axes:
+        panel.set_ylim(bottom=0)
+    legend(figure)
+    return figure

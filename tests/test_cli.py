@@ -1,0 +1,68 @@
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from plants import linear_frame
+
+from mbctl.controllers.spec import Spec
+from mbctl.experiments.furnace import SPEC
+
+FURNACE_SPEC = Path(__file__).parents[1] / "controllers" / "furnace.toml"
+
+
+def test_collect_fit_simulate_evaluate_control(command):
+    assert command("collect mbctl/Furnace-v0 --episodes 2 --steps 900 -o log.csv")[0] == 0
+    status, out, _ = command("fit log.csv --inputs air --disturbances coal --outputs o2 -o model")
+    assert status == 0 and "linear model" in out
+    assert command("simulate model log.csv --warmup 50 -o out.csv")[0] == 0
+    log, predicted = pd.read_csv("log.csv"), pd.read_csv("out.csv")
+    rmse = ((predicted.o2 - log.o2)[log.time >= 50] ** 2).mean() ** 0.5
+    scores = json.loads(command("evaluate model log.csv --warmup 50 --json --report fit.html")[1])
+    assert scores["rmse"]["o2"] == pytest.approx(rmse) and rmse < 0.09
+    out = command(
+        f"control model --env mbctl/Furnace-v0 --spec {FURNACE_SPEC} --json --report run.html"
+    )[1]
+    assert -json.loads(out)["mean_return"] / 1800 < 0.06
+    assert all(
+        "data:image/png" in Path(page).read_text("utf-8") for page in ("fit.html", "run.html")
+    )
+
+
+def test_the_demo_writes_one_self_contained_report(command):
+    outcomes = json.loads(command("demo -o out --json")[1])
+    assert outcomes["MPC"]["error"] < outcomes["ratio + PI"]["error"] < outcomes["PI"]["error"]
+    page = Path("out/report.html").read_text("utf-8")
+    assert f"{outcomes['MPC']['error']:.3f}" in page
+    assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"}
+
+
+def test_the_demo_runs_the_shipped_spec():
+    assert Spec.read(FURNACE_SPEC) == SPEC
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("fit log.csv --inputs u0 --outputs level -o kept", "'level'"),
+        ("fit none.csv --inputs u0 --outputs y0 -o kept", "none.csv"),
+        ("fit log.csv --inputs y0 --outputs y0 -o kept", "twice"),
+        ("fit log.csv --inputs u0 --outputs y0 -o log.csv", "overwritten"),
+        ("fit log.csv --inputs u0 --outputs y0 -o no/model", "no folder"),
+        ("simulate log.csv log.csv -o kept", "not an mbctl model"),
+        ("simulate furnace log.csv -o kept", "'air'"),
+        ("collect Nothing-v0 -o kept", "Nothing-v0"),
+        ("collect FrozenLake-v1 -o kept", "Box"),
+        ("control furnace --env mbctl/Furnace-v0 --spec crossed.toml --report kept", "crossed"),
+        ("control furnace --env mbctl/Furnace-v0 --spec log.csv", "log.csv"),
+        (f"control furnace --env Pendulum-v1 --spec {FURNACE_SPEC}", "action0"),
+    ],
+)
+def test_a_mistake_is_one_line_and_leaves_the_output_alone(command, line, cause):
+    linear_frame([[-0.2]], [[0.2]], 60, seed=0).to_csv("log.csv", index=False)
+    Path("crossed.toml").write_text("limits = { air = [600, 400] }")
+    Path("kept").write_text("old")
+    status, out, error = command(line)
+    assert (status, out, error.count("\n")) == (2, "", 1) and cause in error
+    assert Path("kept").read_text() == "old"
