@@ -54,3 +54,5 @@ def __dir__() -> list[str]:
 
 
 gymnasium.register("mbctl/Furnace-v0", entry_point="mbctl.envs.furnace:FurnaceEnv")
+gymnasium.register("mbctl/Example1-v0", "mbctl.envs.examples:Example1", max_episode_steps=1000)
+gymnasium.register("mbctl/Example2-v0", "mbctl.envs.examples:Example2", max_episode_steps=1000)
