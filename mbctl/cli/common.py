@@ -24,6 +24,9 @@ Output = Annotated[Path, typer.Option("--output", "-o", help="File to write.", c
 Report = Annotated[Path | None, typer.Option(help="HTML page to write.", callback=_writable)]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Dask = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler.")
+]
 Time = Annotated[str | None, typer.Option(help="The time column, where it is not evident.")]
 Warmup = Annotated[
     int | None,
@@ -33,6 +36,13 @@ Warmup = Annotated[
 
 def names(listed: str) -> list[str]:
     return [name.strip() for name in listed.split(",") if name.strip()]
+
+
+def whole_numbers(listed: str, option: str) -> list[int]:
+    try:
+        return [int(number) for number in listed.split(",")]
+    except ValueError:
+        raise InputError(f"{option} takes whole numbers and commas, not {listed!r}") from None
 
 
 def spare_inputs(output: Path | None, *inputs: Path | str) -> None:

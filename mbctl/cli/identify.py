@@ -18,13 +18,23 @@ def fit(
     time: common.Time = None,
     seed: common.Seed = 0,
     degree: Annotated[int | None, typer.Option(help="Of the polynomial features.")] = None,
-    hidden: Annotated[int | None, typer.Option(help="Units in the network.")] = None,
+    hidden: Annotated[str | None, typer.Option(help="Units in each layer: 16, or 64,64.")] = None,
     states: Annotated[int | None, typer.Option(help="In all, outputs included.")] = None,
+    method: Annotated[
+        str, typer.Option(help="Or `adam`: the Fe-NODE paper's training, and for large models.")
+    ] = "levenberg-marquardt",
+    epochs: Annotated[int | None, typer.Option(help="For adam. [default: 100]")] = None,
+    loss: Annotated[str | None, typer.Option(help="For adam: absolute or squared.")] = None,
+    device: Annotated[str | None, typer.Option(help="For adam: a torch device.")] = None,
     jobs: Annotated[int, typer.Option(help="Processes for the search; -1 is every core.")] = -1,
+    dask: common.Dask = None,
     as_json: common.Json = False,
 ) -> None:
     """Learn a model from logs. What is not given is chosen on held-out data."""
+    from mbctl.identify.workers import cluster
+
     common.spare_inputs(output, *logs)
+    layers = None if hidden is None else common.whole_numbers(hidden, "--hidden")
     log = mbctl.read_log(
         logs,
         inputs=common.names(inputs),
@@ -32,13 +42,17 @@ def fit(
         outputs=common.names(outputs),
         time=time,
     )
-    with common.progress_bar() as progress:
+    with cluster(dask), common.progress_bar() as progress:
         model = mbctl.fit(
             log,
             seed=seed,
             degree=degree,
-            hidden=hidden,
+            hidden=0 if layers == [0] else layers,
             states=states,
+            method=method,
+            epochs=epochs,
+            loss=loss,
+            device=device,
             jobs=jobs,
             progress=progress,
         )

@@ -30,6 +30,10 @@ def fit(
     degree: int | None = None,
     hidden: int | Sequence[int] | None = None,
     states: int | None = None,
+    method: str = "levenberg-marquardt",
+    epochs: int | None = None,
+    loss: str | None = None,
+    device: str | None = None,
     jobs: int = -1,
     progress: Progress = silent,
 ) -> Model:
@@ -37,6 +41,9 @@ def fit(
 
     `degree` (of the polynomial features), `hidden` (units; a list gives several layers) and
     `states` (in all, outputs included) fix those choices. `jobs` does not change the result.
+
+    `method="adam"` trains as the Fe-NODE paper does and searches nothing. It alone takes `epochs`
+    (100), `loss` ("absolute" or "squared") and a torch `device`.
     """
     layers = ((hidden,) if hidden else ()) if isinstance(hidden, int) else hidden
     options = Options(
@@ -44,9 +51,17 @@ def fit(
         degree=degree,
         hidden=None if layers is None else tuple(layers),
         states=states,
+        method=method,
+        epochs=epochs,
+        loss=loss,
+        device=device,
         jobs=jobs,
     )
     options.check(log.signals)
+    if method == "adam":
+        from mbctl.identify.published import fit_published  # the only part that needs torch
+
+        return fit_published(log, options, progress)
     data = Data.of(log)
     with one_thread():
         return _fit_measured(data, options) or _fit_noisy(data, options, progress)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-from mbctl.errors import InputError, require_seed
+from mbctl.errors import InputError, require_known, require_seed
 from mbctl.logs.signals import Signals
 from mbctl.models.fenode import feature_count
 
 MOST_PARAMETERS = 6000  # Levenberg-Marquardt factorises a matrix of this size at each step
+MOST_ADAM_PARAMETERS = 2_000_000
 MOST_STATES = 64
 
 
@@ -19,6 +20,10 @@ class Options:
     degree: int | None = None
     hidden: tuple[int, ...] | None = None
     states: int | None = None
+    method: str = "levenberg-marquardt"
+    epochs: int | None = None
+    loss: str | None = None
+    device: str | None = None
     jobs: int = -1
 
     def check(self, signals: Signals) -> None:
@@ -35,6 +40,12 @@ class Options:
             raise InputError(f"hidden must be 0 or more units, not {min(self.hidden or ())}")
         if self.jobs == 0:
             raise InputError("jobs must be 1 or more, or -1 for every core")
+        require_known([self.method], ("levenberg-marquardt", "adam"), "method")
+        if self.method == "adam":
+            return  # it checks its own options and size
+        for name in ("epochs", "loss", "device"):
+            if getattr(self, name) is not None:
+                raise InputError(f"{name} is an option of the method 'adam' only")
         n = self.states or p
         features = feature_count(n + m, self.degree or 1)
         widths = (n + m + 1, *(self.hidden or ()))
@@ -43,5 +54,6 @@ class Options:
         if size > MOST_PARAMETERS:
             raise InputError(
                 f"degree {self.degree or 1} in {n + m} variables gives {features:,} features, and "
-                f"the model {size:,} parameters; the limit is {MOST_PARAMETERS:,}"
+                f"the model {size:,} parameters; the limit is {MOST_PARAMETERS:,}, and "
+                f"{MOST_ADAM_PARAMETERS:,} with the method 'adam'"
             )

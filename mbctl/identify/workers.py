@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 import joblib
 import scipy.linalg  # noqa: F401  # loads its BLAS before the thread pools are listed
 from threadpoolctl import ThreadpoolController
+
+from mbctl.errors import InputError
 
 Result = TypeVar("Result")
 
@@ -40,3 +42,21 @@ def run_all(jobs: Iterable[Callable[[], Result]], workers: int) -> list[Result]:
 def as_finished(jobs: Iterable[Callable[[], Result]], workers: int) -> Iterator[Result]:
     """The same, giving each result as soon as it is there."""
     yield from _parallel(jobs, workers, "generator_unordered")
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[None]:
+    """Within the block, jobs run on the Dask scheduler at `address`; with None, on this machine."""
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("a cluster needs Dask: pip install 'mbctl[dask]'") from None
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
+    with client, joblib.parallel_config(backend="dask"):
+        yield

@@ -1,0 +1,169 @@
+"""Fe-NODE trained as its paper does: Adam on teacher-forced steps through torchdiffeq.
+
+Every step starts from the measured state (teacher forcing) and every step's end is in the loss
+(intermediate-state supervision). The steps are then independent, so a batch is any set of them.
+"""
+
+from dataclasses import dataclass, replace
+
+import msgspec
+import numpy as np
+import torch
+from torchdiffeq import odeint
+
+from mbctl.arrays import Floats
+from mbctl.errors import InputError, require_known
+from mbctl.identify.data import FEWEST_READINGS, Data
+from mbctl.identify.measured import first_order, unexplained
+from mbctl.identify.one_step import Transitions
+from mbctl.identify.options import MOST_ADAM_PARAMETERS, Options
+from mbctl.identify.structure import fenode
+from mbctl.identify.training import held_out_errors
+from mbctl.logs.log import Log
+from mbctl.models.fenode import FeNode, feature_count
+from mbctl.models.model import Model
+from mbctl.models.ops import torch_ops
+from mbctl.models.report import FitReport
+from mbctl.progress import Progress
+
+LOSSES = {"absolute": torch.abs, "squared": torch.square}  # the paper's equation 6, algorithm 1
+HIGHEST_DEGREE = 8
+_HELD_OUT = 16  # one part in so many serves the report, and chooses nothing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The paper gives the epochs. The rest was tuned on validation episodes of its four tasks."""
+
+    degree: int = 2
+    hidden: tuple[int, ...] = (64, 64)
+    epochs: int = 100
+    loss: str = "absolute"
+    device: str = "cpu"
+    batch: int = 128
+    learning_rate: float = 1e-2  # at its peak: it rises, then falls to zero along a cosine
+
+    @classmethod
+    def of(cls, options: Options) -> "Recipe":
+        names = "degree", "hidden", "epochs", "loss", "device"
+        return cls(**{k: v for k in names if (v := getattr(options, k)) is not None})
+
+    def __post_init__(self) -> None:
+        require_known([self.loss], LOSSES, "loss")
+        if self.epochs < 1:
+            raise InputError(f"epochs must be 1 or more, not {self.epochs}")
+        if self.degree > HIGHEST_DEGREE:
+            raise InputError(f"degree must be 1 to {HIGHEST_DEGREE}, not {self.degree}")
+        try:
+            torch.zeros(1, device=self.device).cpu()
+        except (AssertionError, ImportError, RuntimeError) as error:
+            reason = str(error).splitlines()[0][:120]
+            raise InputError(f"torch cannot use the device {self.device!r}: {reason}") from None
+
+
+def fit_published(log: Log, options: Options, progress: Progress) -> Model:
+    recipe, data = Recipe.of(options), Data.of(log)
+    p = len(log.signals.outputs)
+    if options.states not in (None, p):
+        raise InputError(f"with the method 'adam' the states are the {p} outputs, and no others")
+    transitions, fold = Transitions.of(data.timeline), data.folds(_HELD_OUT)[0]
+    seen = fold.train.mask(len(data.timeline))[transitions.rows]
+    if seen.sum() < FEWEST_READINGS or seen.all():
+        raise InputError(
+            "the method 'adam' learns from pairs of consecutive rows in which every output is "
+            f"read, and this log has too few ({len(transitions)}): use the default method"
+        )
+    linear = replace(first_order(data, transitions[seen]), state_is_measured=True)
+    model = train(linear, transitions[seen], recipe, options.seed, progress)
+    step_error = np.sqrt(np.mean(transitions[~seen].errors(model) ** 2, 0))
+    model = replace(model, state_noise=step_error, noise=step_error / 10)
+    rmse, linear_rmse = (
+        dict(zip(log.signals.outputs, errors.rms(p).tolist(), strict=True))
+        for errors in (held_out_errors(each, data, fold.held_out) for each in (model, linear))
+    )
+    warnings = []
+    if (share := unexplained(model, transitions[~seen]).max()) > 0.2:
+        warnings.append(
+            f"one step's error is {share:.0%} of its change. Train for more epochs or, if the log "
+            "has noise, dead time or hidden states, use the default method: this one allows none"
+        )
+    choices = {
+        "Method": f"Adam, {recipe.epochs} epochs, {recipe.loss} loss",
+        "States": str(p),
+        "Degree": str(recipe.degree),
+        "Hidden units": " x ".join(map(str, recipe.hidden)) or "none",
+    }
+    report = FitReport(
+        choices=choices, rmse=rmse, linear_rmse=linear_rmse, warnings=tuple(warnings)
+    )
+    return replace(model, report=report)
+
+
+def train(
+    like: Model, transitions: Transitions, recipe: Recipe, seed: int, progress: Progress
+) -> Model:
+    """A new Fe-NODE with the signals and the scaling of `like`, and none of its weights."""
+    equations, rng = _equations(fenode(like), recipe), np.random.default_rng(seed)
+    ops, n = torch_ops(recipe.device, torch.float32), equations.states
+    # Scaled states, and steps as changes, keep single precision enough in any units.
+    centre, scale, rate = map(np.array, (equations.centre, equations.scale, equations.rate))
+    scaled = msgspec.structs.replace(
+        equations, centre=(0.0,) * len(scale), scale=(1.0,) * len(scale), rate=(1.0,) * n
+    )
+    reach = transitions.points[:, -1:] * rate  # a step's usual change
+    columns = (transitions.points[:, :-1] - centre) / scale, reach / scale[:n]
+    table = ops.constant(np.hstack([*columns, transitions.changes / reach]))
+    theta = ops.constant(_first_weights(equations, rng)).requires_grad_()
+    span = ops.constant([0.0, 1.0])
+
+    def loss(rows: torch.Tensor) -> torch.Tensor:
+        x, u, size, change = rows.split([n, equations.drivers, n, n], 1)
+        moved = odeint(
+            lambda t, moved: scaled.field(ops, x + size * moved, u, theta),
+            torch.zeros_like(x),
+            span,
+            method="rk4",
+        )[-1]
+        return LOSSES[recipe.loss](moved - change).mean()
+
+    optimiser = torch.optim.Adam([theta], fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser,
+        recipe.learning_rate,
+        total_steps=recipe.epochs * -(-len(table) // recipe.batch) + 1,
+        pct_start=0.05,
+        cycle_momentum=False,
+    )
+    for epoch in range(recipe.epochs):
+        progress("training", epoch / recipe.epochs)
+        for rows in table[rng.permutation(len(table))].split(recipe.batch):
+            optimiser.zero_grad()
+            loss(rows).backward()
+            optimiser.step()
+            schedule.step()
+        if not theta.isfinite().all():
+            raise InputError(f"training diverged in epoch {epoch + 1}: try a lower degree")
+    return replace(like, equations=equations, parameters=theta.detach().cpu().double().numpy())
+
+
+def _equations(scaling: FeNode, recipe: Recipe) -> FeNode:
+    equations = msgspec.structs.replace(
+        scaling, degree=recipe.degree, network_degree=recipe.degree, hidden=recipe.hidden
+    )
+    if (size := equations.parameter_count) > MOST_ADAM_PARAMETERS:
+        variables = len(equations.centre)
+        raise InputError(
+            f"degree {recipe.degree} in {variables} variables gives "
+            f"{feature_count(variables, recipe.degree):,} features, and the model {size:,} "
+            f"parameters; the limit is {MOST_ADAM_PARAMETERS:,}"
+        )
+    return equations
+
+
+def _first_weights(equations: FeNode, rng: np.random.Generator) -> Floats:
+    """Hidden layers as `torch.nn.Linear` draws them; the field starts at zero."""
+    theta = np.zeros(equations.parameter_count)
+    for name, weights in equations.weights(theta).items():
+        if name.startswith("layer"):
+            weights[:] = rng.uniform(-1, 1, weights.shape) * weights.shape[1] ** -0.5
+    return theta
