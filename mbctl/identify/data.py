@@ -105,7 +105,7 @@ class Data:
             timeline=timeline,
             driver_spread=Spread.of(timeline.drivers),
             output_spread=Spread.of(timeline.outputs),
-            limits=find_limits(timeline),
+            limits=find_limits(timeline, signals),
         )
 
     @property

@@ -3,17 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from mbctl.arrays import Floats
 from mbctl.identify.data import FEWEST_READINGS, Data
 from mbctl.identify.free_run import rms_by_output
-from mbctl.identify.measured import first_order, fit_measured, unexplained
-from mbctl.identify.one_step import Transitions
+from mbctl.identify.measured import MeasuredSearch
 from mbctl.identify.options import Options
 from mbctl.identify.search import Search
 from mbctl.identify.structure import fenode
-from mbctl.identify.training import begin, held_out_errors, train, weight_penalty
+from mbctl.identify.training import begin, train, weight_penalty
 from mbctl.identify.workers import one_thread
 from mbctl.logs.log import Log
 from mbctl.models.model import Model, Spread
@@ -30,6 +27,7 @@ def fit(
     degree: int | None = None,
     hidden: int | Sequence[int] | None = None,
     states: int | None = None,
+    tolerance: float | None = None,
     method: str = "levenberg-marquardt",
     epochs: int | None = None,
     loss: str | None = None,
@@ -41,6 +39,7 @@ def fit(
 
     `degree` (of the polynomial features), `hidden` (units; a list gives several layers) and
     `states` (in all, outputs included) fix those choices. `jobs` does not change the result.
+    The search stops once the held-out free-run RMSE is below `tolerance`, if that is given.
 
     `method="adam"` trains as the Fe-NODE paper does and searches nothing. It alone takes `epochs`
     (100), `loss` ("absolute" or "squared") and a torch `device`.
@@ -51,6 +50,7 @@ def fit(
         degree=degree,
         hidden=None if layers is None else tuple(layers),
         states=states,
+        tolerance=tolerance,
         method=method,
         epochs=epochs,
         loss=loss,
@@ -64,25 +64,20 @@ def fit(
         return fit_published(log, options, progress)
     data = Data.of(log)
     with one_thread():
-        return _fit_measured(data, options) or _fit_noisy(data, options, progress)
+        return _fit_measured(data, options, progress) or _fit_noisy(data, options, progress)
 
 
-def _fit_measured(data: Data, options: Options) -> Model | None:
+def _fit_measured(data: Data, options: Options, progress: Progress) -> Model | None:
     p, sample = len(data.signals.outputs), data.sample(_SEARCH_READINGS)
-    transitions, fold = Transitions.of(sample.timeline), sample.folds(8)[0]
-    seen = fold.train.mask(len(sample.timeline))[transitions.rows]
-    if options.states not in (None, p) or seen.sum() < FEWEST_READINGS or seen.all():
+    search = MeasuredSearch(sample, sample.folds(6)[0], options, progress)
+    enough = len(search.train) >= FEWEST_READINGS and len(search.held_out)
+    if options.states not in (None, p) or not enough:
         return None
-    model = fit_measured(sample, transitions[seen], options)
-    if not unexplained(model, transitions[~seen]).max() < 0.05:
+    best = search.run()
+    if not best.unexplained.max() < 0.05:
         return None
-    step_error = np.sqrt(np.mean(transitions.errors(model) ** 2, 0))
-    model = replace(model, state_is_measured=True, state_noise=step_error, noise=step_error / 10)
-    linear = replace(first_order(sample, transitions[seen]), state_is_measured=True)
-    rms, linear_rms = (
-        held_out_errors(each, sample, fold.held_out).rms(p) for each in (model, linear)
-    )
-    return _reported(model, rms, linear_rms)
+    rms, linear_rms = search.free_run_rms(best.model), search.free_run_rms(search.linear())
+    return _reported(search.finished(best.model), rms, linear_rms)
 
 
 def _fit_noisy(data: Data, options: Options, progress: Progress) -> Model:

@@ -45,8 +45,9 @@ class FreeRunError:
         model, values = run.model, unknowns(run.model)
         n, m, p = model.sizes
         normal, gradient, by_start, start_gradient = self._normal_equations(run)
-        self.penalty.add_to(normal, gradient, values)
-        moving = np.flatnonzero(self.free & ~((values <= self.lower) & (gradient > 0)))
+        self.penalty.add_to(normal, gradient, values, self.free)
+        moving = np.flatnonzero((values > self.lower)[self.free] | (gradient <= 0))
+        changed = np.flatnonzero(self.free)[moving]
         normal, gradient = normal[np.ix_(moving, moving)], gradient[moving]
         own, cross = by_start[:, :, :n], by_start[:, :, n + moving]
         own_scales = own * np.eye(n)
@@ -68,7 +69,7 @@ class FreeRunError:
             expected = damping * (scales @ change**2 + (own_scales.sum(2) * shift**2).sum())
             expected -= gradient @ change + (start_gradient * shift).sum()
             after = values.copy()
-            after[moving] = np.maximum(after[moving] + change, self.lower[moving])
+            after[changed] = np.maximum(after[changed] + change, self.lower[changed])
             trial = model.with_numbers(
                 driver_delays=after[:m], output_delays=after[m : m + p], parameters=after[m + p :]
             )
@@ -81,15 +82,17 @@ class FreeRunError:
         return (run.initial - spread.centre) / (_START_WIDTH * spread.scale)
 
     def _normal_equations(self, run: Run) -> tuple[Floats, Floats, Floats, Floats]:
-        """J'J and J'r for the unknowns, then each segment's first state's rows of both."""
-        n, size, readings = run.model.sizes[0], len(self.free), run.readings
+        """J'J and J'r for the free unknowns, then each segment's first state's rows of both."""
+        n, size, readings = run.model.sizes[0], self.free.sum(), run.readings
+        columns = np.flatnonzero(np.append(np.ones(n, bool), self.free))
         share = max(len(readings.node), 1) ** -0.5
         weights = share / self.noise[readings.output]
         errors, segment = run.errors * weights, run.segments.segment[readings.node]
         normal, gradient = np.zeros((n + size, n + size)), np.zeros(n + size)
         by_start = np.zeros((len(run.segments), n, n + size))
         start_gradient = np.zeros((len(run.segments), n))
-        for which, block in run.jacobians(everything=True):
+        for which, whole in run.jacobians(everything=True):
+            block = whole.take(columns, 1)
             block *= weights[which, None]
             normal += block.T @ block
             gradient += errors[which] @ block

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from mbctl.arrays import Floats
+from mbctl.arrays import Bools, Floats
 
 Point = TypeVar("Point")
 
@@ -30,9 +30,10 @@ class Penalty:
     def cost(self, values: Floats) -> float:
         return float(self.weights @ (values - self.anchor) ** 2)
 
-    def add_to(self, normal: Floats, gradient: Floats, values: Floats) -> None:
-        normal[np.diag_indices_from(normal)] += self.weights
-        gradient += self.weights * (values - self.anchor)
+    def add_to(self, normal: Floats, gradient: Floats, values: Floats, free: Bools) -> None:
+        """To the normal equations of the `free` values."""
+        normal[np.diag_indices_from(normal)] += self.weights[free]
+        gradient += (self.weights * (values - self.anchor))[free]
 
 
 def minimise(
@@ -72,11 +73,11 @@ def minimise(
     return point, len(costs) - 1
 
 
-def damping_scales(normal: Floats) -> Floats:
-    """Marquardt's scaling, with a floor for weights that have no effect yet."""
+def damping_scales(normal: Floats, floor: float = 1.0) -> Floats:
+    """Marquardt's scaling, with a floor for a network's weights that have no effect yet."""
     diagonal = np.diag(normal)
     used = diagonal[diagonal > 0]
-    return np.asarray(diagonal + (np.median(used) if len(used) else 1.0))
+    return np.asarray(diagonal + (floor * np.median(used) if len(used) else 1.0))
 
 
 def solve_damped(normal: Floats, added: Floats, gradient: Floats) -> Floats:

@@ -10,7 +10,7 @@ from mbctl.arrays import Floats, Ints
 from mbctl.identify.data import Data
 from mbctl.identify.free_run import rms_by_output
 from mbctl.identify.linear_start import Regression
-from mbctl.identify.structure import fenode, linear_weights, reshaped, with_lag
+from mbctl.identify.structure import fenode, linear_weights, reshaped, substeps_for, with_lag
 from mbctl.identify.training import (
     Delays,
     begin,
@@ -161,9 +161,7 @@ def system_matrix(model: Model) -> Floats:
 def _resolved(model: Model) -> Model:
     """With enough Runge-Kutta steps a sample for its fastest pole."""
     fastest = np.abs(np.linalg.eigvals(system_matrix(model))).max() * model.dt
-    return reshaped(
-        model, np.random.default_rng(0), substeps=int(np.clip(np.ceil(fastest / 1.2), 1, 4))
-    )
+    return reshaped(model, np.random.default_rng(0), substeps=substeps_for(fastest))
 
 
 def _whitened(run: Run, data: Data) -> Model:

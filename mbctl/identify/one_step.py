@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from mbctl.arrays import Floats, Ints
+from mbctl.arrays import Bools, Floats, Ints
 from mbctl.identify.levenberg import Penalty, damping_scales, solve_damped
-from mbctl.models.compiled.machine import linearise
+from mbctl.models.compiled.machine import Tape, linearise
 from mbctl.models.model import Model
 from mbctl.models.timeline import Timeline
 
 _BLOCK = 500_000  # numbers in a block of the Jacobian
+_PARTS = 4  # summed in a fixed order, so that the number of threads changes nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,33 +52,46 @@ class Transitions:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class OneStepError:
-    """The mean of (error / noise)² over `transitions`, plus a penalty on the parameters."""
+    """The mean of (error / noise)² over `transitions`, plus a penalty. Only `free` may change."""
 
     transitions: Transitions
     noise: Floats
     penalty: Penalty
+    free: Bools
+    threads: int
 
     def cost(self, model: Model) -> float:
         errors = self.transitions.errors(model) / self.noise
         return float(np.mean(errors**2)) + self.penalty.cost(model.parameters)
 
     def stepper(self, model: Model) -> Callable[[float], tuple[Model, float]]:
-        tape, count, transitions = model.step_tape, len(model.parameters), self.transitions
-        weights = transitions.after.size**-0.5 / self.noise
-        normal, gradient = np.zeros((count, count)), np.zeros(count)
-        size = max(_BLOCK // (len(weights) * count), 64)
-        for first in range(0, len(transitions), size):
-            part = transitions[first : first + size]
-            after, slopes = linearise(tape, part.points, tape.arguments + count)
-            block = (slopes[:, :, tape.arguments :] * weights[:, None]).reshape(-1, count)
-            normal += block.T @ block
-            gradient += ((after - part.after) * weights).ravel() @ block
-        self.penalty.add_to(normal, gradient, model.parameters)
-        scales = damping_scales(normal)
+        parts = [self.transitions[i::_PARTS] for i in range(_PARTS)]
+        with ThreadPoolExecutor(self.threads) as pool:
+            sums = list(pool.map(partial(self._normal_equations, model.step_tape), parts))
+        normal, gradient = (np.sum(terms, 0) for terms in zip(*sums, strict=True))
+        self.penalty.add_to(normal, gradient, model.parameters, self.free)
+        scales = damping_scales(normal, 1.0 if getattr(model.equations, "hidden", ()) else 1e-9)
 
         def step(damping: float) -> tuple[Model, float]:
             change = solve_damped(normal, damping * scales, gradient)
+            parameters = model.parameters.copy()
+            parameters[self.free] += change
             expected = damping * scales @ change**2 - gradient @ change
-            return model.with_numbers(parameters=model.parameters + change), float(expected)
+            return model.with_numbers(parameters=parameters), float(expected)
 
         return step
+
+    def _normal_equations(self, tape: Tape, part: Transitions) -> tuple[Floats, Floats]:
+        columns = tape.arguments + np.flatnonzero(self.free)
+        weights = self.transitions.after.size**-0.5 / self.noise
+        normal, gradient = np.zeros((len(columns), len(columns))), np.zeros(len(columns))
+        size = max(_BLOCK // (len(weights) * len(self.free)), 64)
+        for first in range(0, len(part), size):
+            rows = part[first : first + size]
+            after, slopes = linearise(tape, rows.points, tape.arguments + len(self.free))
+            block = slopes.take(columns, 2)
+            block *= weights[:, None]
+            block = block.reshape(-1, len(columns))
+            normal += block.T @ block
+            gradient += ((after - rows.after) * weights).ravel() @ block
+        return normal, gradient

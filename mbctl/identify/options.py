@@ -24,6 +24,7 @@ class Options:
     epochs: int | None = None
     loss: str | None = None
     device: str | None = None
+    tolerance: float | None = None
     jobs: int = -1
 
     def check(self, signals: Signals) -> None:

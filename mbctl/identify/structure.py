@@ -61,6 +61,11 @@ def with_lag(model: Model, rate: float, rng: np.random.Generator) -> Model:
     return grown
 
 
+def substeps_for(fastest: float) -> int:
+    """Runge-Kutta steps a sample, given the size of the fastest pole per sample."""
+    return int(np.clip(np.ceil(fastest / 1.2), 1, 4))
+
+
 def linear_weights(model: Model) -> Floats:
     """A view of the weights on (1, x, u)."""
     equations = fenode(model)

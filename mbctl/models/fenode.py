@@ -45,8 +45,7 @@ def monomials(ops: Ops, z: Vector, variables: int, terms: tuple[Term, ...]) -> V
     built = ops.concat([ops.constant(1.0), z])
     for lower, last in levels:
         built = ops.concat([built, ops.take(built, lower) * ops.take(built, last)])
-    whole = wanted == list(range(1 + variables + sum(level.shape[1] for level in levels)))
-    return built if whole else ops.take(built, wanted)
+    return ops.take(built, wanted)
 
 
 class FeNode(Equations, frozen=True, kw_only=True, tag="fe-node"):
@@ -129,23 +128,28 @@ class FeNode(Equations, frozen=True, kw_only=True, tag="fe-node"):
         return self._product(ops, "readout", terms, theta) * ops.constant(self.rate)
 
     def step(self, ops: Ops, x: Vector, u: Vector, h: Vector, theta: Vector) -> Vector:
-        free = rk4(lambda state: self.field(ops, state, u, theta), x, h, self.substeps)
-        return self.limited(ops, free, theta)
+        return self.limited(ops, self.integrate(ops, x, u, h, theta), theta)
+
+    def integrate(self, ops: Ops, x: Vector, u: Vector, h: Vector, theta: Vector) -> Vector:
+        """Where the field alone takes the state, with no limit."""
+        return rk4(lambda state: self.field(ops, state, u, theta), x, h, self.substeps)
 
     def limited(self, ops: Ops, free: Vector, theta: Vector) -> Vector:
         if not self.limits:
             return free
-        states = slice(self.states)
+        spill = self._product(ops, "spill", self.spill_features(ops, free), theta)
+        return self._clipped(ops, free + spill * ops.constant(self.scale[: self.states]))
+
+    def spill_features(self, ops: Ops, free: Vector) -> Vector:
+        """For each limit, its overshoot times the monomials of the state and that overshoot."""
+        states, terms = slice(self.states), all_terms(self.states + 1, self.spill_degree)
         clipped = self._clipped(ops, free)
         overshoots = (free - clipped) * ops.constant(1 / np.array(self.scale[states]))
         z = self._scaled(ops, clipped, states)
-        terms = []
-        for state, _, _ in self.limits:
-            over = ops.take(overshoots, [state])
-            where = all_terms(self.states + 1, self.spill_degree)
-            terms.append(over * monomials(ops, ops.concat([z, over]), self.states + 1, where))
-        spill = self._product(ops, "spill", ops.concat(terms), theta)
-        return self._clipped(ops, free + spill * ops.constant(self.scale[states]))
+        overs = [ops.take(overshoots, [state]) for state, _, _ in self.limits]
+        return ops.concat(
+            [over * monomials(ops, ops.concat([z, over]), self.states + 1, terms) for over in overs]
+        )
 
     def output(self, ops: Ops, x: Vector, u: Vector, theta: Vector) -> Vector:
         y = ops.take(x, range(self.outputs))
