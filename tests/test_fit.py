@@ -23,7 +23,7 @@ def test_clean_rollouts_give_a_model_whose_state_is_its_outputs():
     episode = mbctl.collect(env, episodes=1, steps=100, seed=1).episodes[0]
     step, _ = model.to_casadi()
     predicted = step(episode.outputs[:-1].T, episode.drivers[:-1].T).full().T
-    assert np.abs(predicted - episode.outputs[1:]).mean() < 1e-3
+    assert np.abs(predicted - episode.outputs[1:]).max() < 1e-3
 
 
 def test_choices_can_be_fixed():

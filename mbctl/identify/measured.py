@@ -12,6 +12,7 @@ from mbctl.identify.data import Data, Fold
 from mbctl.identify.levenberg import minimise
 from mbctl.identify.one_step import OneStepError, Transitions
 from mbctl.identify.options import Options
+from mbctl.identify.stepwise import independent_columns
 from mbctl.identify.structure import fenode, linear_weights, reshaped, substeps_for
 from mbctl.identify.terms import with_better_terms, with_spill
 from mbctl.identify.training import held_out_errors, weight_penalty
@@ -22,6 +23,34 @@ from mbctl.progress import Progress
 _BUDGET = 15.0  # roughly seconds on one core, but counted in operations, so that runs repeat
 _WORTHWHILE = 0.85  # of the best held-out error so far
 _EXACT = 1e-8  # of a state's spread: observations in single precision allow no better
+
+
+def first_order(data: Data, steps: Transitions, *, natural_zero: bool = False) -> Model:
+    """The linear model that the trapezoidal rule gives.
+
+    A law of physics is sparse about zero and dense about any other point, so with `natural_zero`
+    a signal whose range takes in zero is not centred.
+    """
+    p, spreads = len(data.signals.outputs), (data.output_spread, data.driver_spread)
+    slopes = steps.changes / steps.points[:, -1:] / data.output_spread.scale
+    rate = np.maximum(np.sqrt(np.mean(slopes**2, 0)), 1e-9 / data.dt)
+    model = data.linear_model(np.zeros((p, 1)), rate)
+    spans_zero = np.concatenate([(s.lower < s.upper) & (s.lower * s.upper <= 0) for s in spreads])
+    centre = np.where(spans_zero & natural_zero, 0.0, fenode(model).centre)
+    scale = np.hypot(fenode(model).scale, centre - fenode(model).centre)
+    scaling = {"centre": tuple(centre.tolist()), "scale": tuple(scale.tolist())}
+    model = reshaped(model, np.random.default_rng(0), **scaling)
+    middle = steps.points[:, :-1] + np.pad(steps.changes / 2, ((0, 0), (0, len(centre) - p)))
+    z = np.column_stack([np.ones(len(middle)), (middle - centre) / scale])
+    used = independent_columns(z)
+    linear_weights(model)[:, used] = np.linalg.lstsq(z[:, used], slopes / rate)[0].T
+    return replace(model, state_is_measured=True)
+
+
+def unexplained(model: Model, steps: Transitions) -> Floats:
+    """Each state's one-step error, as a share of its usual change."""
+    change = np.sqrt(np.mean(steps.changes**2, 0)) + 1e-9 * model.output_spread.scale
+    return np.asarray(steps.rms(model) / change + 1e-16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,26 +80,7 @@ class MeasuredSearch:
         self.train, self.held_out = self.smooth[seen], self.smooth[~seen]
 
     def linear(self) -> Model:
-        """The linear model that the trapezoidal rule gives."""
-        data, steps, p = self.data, self.train, len(self.data.signals.outputs)
-        slopes = steps.changes / steps.points[:, -1:] / data.output_spread.scale
-        rate = np.maximum(np.sqrt(np.mean(slopes**2, 0)), 1e-9 / data.dt)
-        model = data.linear_model(np.zeros((p, 1)), rate)
-        # A law of physics is sparse about its natural zero, and dense about any other point.
-        lower, upper = (
-            np.append(data.output_spread.lower, data.driver_spread.lower),
-            np.append(data.output_spread.upper, data.driver_spread.upper),
-        )
-        centre = np.where((lower < upper) & (lower * upper <= 0), 0.0, fenode(model).centre)
-        scale = np.hypot(fenode(model).scale, centre - fenode(model).centre)
-        model = reshaped(
-            model, self.rng, centre=tuple(centre.tolist()), scale=tuple(scale.tolist())
-        )
-        middle = steps.points[:, :-1] + np.pad(steps.changes / 2, ((0, 0), (0, len(centre) - p)))
-        z = np.column_stack([np.ones(len(middle)), (middle - centre) / scale])
-        used = np.diag(np.abs(np.linalg.qr(z, "r"))) > 1e-6 * len(z) ** 0.5
-        linear_weights(model)[:, used] = np.linalg.lstsq(z[:, used], slopes / rate)[0].T
-        return replace(model, state_is_measured=True)
+        return first_order(self.data, self.train, natural_zero=True)
 
     def run(self) -> Trial:
         degree, hidden = self.options.degree, self.options.hidden
@@ -95,7 +105,7 @@ class MeasuredSearch:
     def finished(self, model: Model) -> Model:
         """`model` fitted to the held-out steps too, with its limits and its noise levels."""
         model = self._limited(self._refined(model, self.smooth, 3))
-        error = np.sqrt(np.mean(self.smooth.errors(model) ** 2, 0))
+        error = self.smooth.rms(model)
         return replace(model, state_noise=error, noise=error / 10)
 
     def free_run_rms(self, model: Model) -> Floats:
@@ -140,7 +150,7 @@ class MeasuredSearch:
         return min(trials, key=lambda each: each.error)
 
     def _suffices(self, trial: Trial) -> bool:
-        if (self._rms(trial.model, self.held_out) < _EXACT * self.data.output_spread.scale).all():
+        if (self.held_out.rms(trial.model) < _EXACT * self.data.output_spread.scale).all():
             return True
         tolerance = self.options.tolerance
         return bool(
@@ -164,7 +174,7 @@ class MeasuredSearch:
                 "readout"
             ][polynomial]
             free = marks != 0
-        relative = self._rms(model, steps) / self.data.output_spread.scale
+        relative = steps.rms(model) / self.data.output_spread.scale
         objective = OneStepError(
             transitions=steps,
             noise=self.data.output_spread.scale
@@ -193,9 +203,4 @@ class MeasuredSearch:
         return with_spill(model, self.stopped, self.rng) if len(self.stopped) else model
 
     def _trial(self, model: Model) -> Trial:
-        change = np.sqrt(np.mean(self.smooth.changes**2, 0))
-        return Trial(model, self._rms(model, self.held_out) / (change + 1e-300) + 1e-300)
-
-    def _rms(self, model: Model, steps: Transitions) -> Floats:
-        with np.errstate(all="ignore"):
-            return np.asarray(np.sqrt(np.mean(steps.errors(model) ** 2, 0)))
+        return Trial(model, unexplained(model, self.held_out))

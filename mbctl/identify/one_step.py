@@ -49,6 +49,10 @@ class Transitions:
     def errors(self, model: Model) -> Floats:
         return linearise(model.step_tape, self.points)[0] - self.after
 
+    def rms(self, model: Model) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.asarray(np.sqrt(np.mean(self.errors(model) ** 2, 0)))
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class OneStepError:

@@ -22,13 +22,12 @@ def find_limits(timeline: Timeline, signals: Signals) -> tuple[tuple[int, float,
 
 def _floor(values: Floats, episode: Ints, declared: float) -> float:
     levels, counts = np.unique(values, return_counts=True)
+    if levels[min(5, len(levels) - 1)] - levels[0] < 1e-5 * np.ptp(levels):
+        return -np.inf  # a smooth peak, such as a cosine's, is approached in ever smaller steps
+    if 0 <= levels[0] - declared < np.ptp(levels) / 2:
+        return declared
     # Rounding repeats the neighbouring values too. A start from rest never comes back to its own.
     piles_up = len(counts) > 10 and counts[0] >= max(3, 3 * counts[1:6].max())
     lowest = values == levels[0]
     arrives = (lowest[1:] & ~lowest[:-1] & (np.diff(episode) == 0)).any()
-    # A smooth peak, such as a cosine's, is approached in ever smaller steps and is no limit.
-    near = levels[min(5, len(levels) - 1)] - levels[0] < 1e-5 * np.ptp(levels)
-    if arrives and not near and (piles_up or levels[0] == declared):
-        return float(levels[0])
-    within_reach = 0 < levels[0] - declared < np.ptp(levels) / 2
-    return declared if within_reach and levels[0] - declared > 0.01 * np.ptp(levels) else -np.inf
+    return float(levels[0]) if piles_up and arrives else -np.inf

@@ -10,6 +10,17 @@ from mbctl.arrays import Floats
 _DEPENDENT = 1e-6
 
 
+def independent_columns(matrix: Floats) -> list[int]:
+    """Each column of (rows, columns) that is not a mix of those before it."""
+    gram, chosen = matrix.T @ matrix, []
+    least = _DEPENDENT * np.diag(gram)
+    for j in range(len(gram)):
+        if gram[j, j] > least[j]:
+            gram = gram - np.outer(gram[j], gram[j]) / gram[j, j]
+            chosen.append(j)
+    return chosen
+
+
 def stepwise(
     columns: Floats,
     target: Floats,
