@@ -4,6 +4,8 @@ Every step starts from the measured state (teacher forcing) and every step's end
 (intermediate-state supervision). The steps are then independent, so a batch is any set of them.
 """
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -22,7 +24,7 @@ from mbctl.identify.training import held_out_errors
 from mbctl.logs.log import Log
 from mbctl.models.fenode import FeNode, feature_count
 from mbctl.models.model import Model
-from mbctl.models.ops import torch_ops
+from mbctl.models.ops import Ops, Positions, Vector, torch_ops
 from mbctl.models.report import FitReport
 from mbctl.progress import Progress
 
@@ -74,7 +76,12 @@ def fit_published(log: Log, options: Options, progress: Progress) -> Model:
             f"read, and this log has too few ({len(transitions)}): use the default method"
         )
     linear = replace(first_order(data, transitions[seen]), state_is_measured=True)
-    model = train(linear, transitions[seen], recipe, options.seed, progress)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # their number changes the rounding
+    try:
+        model = train(linear, transitions[seen], recipe, options.seed, progress)
+    finally:
+        torch.set_num_threads(threads)
     step_error = np.sqrt(np.mean(transitions[~seen].errors(model) ** 2, 0))
     model = replace(model, state_noise=step_error, noise=step_error / 10)
     rmse, linear_rmse = (
@@ -113,7 +120,9 @@ def train(
     reach = transitions.points[:, -1:] * rate  # a step's usual change
     columns = (transitions.points[:, :-1] - centre) / scale, reach / scale[:n]
     table = ops.constant(np.hstack([*columns, transitions.changes / reach]))
-    theta = ops.constant(_first_weights(equations, rng)).requires_grad_()
+    layers = equations.weights(_first_weights(equations, rng))
+    theta = {equations.blocks[k][0]: ops.constant(w).requires_grad_() for k, w in layers.items()}
+    ops = _lean(ops)
     span = ops.constant([0.0, 1.0])
 
     def loss(rows: torch.Tensor) -> torch.Tensor:
@@ -126,7 +135,7 @@ def train(
         )[-1]
         return LOSSES[recipe.loss](moved - change).mean()
 
-    optimiser = torch.optim.Adam([theta], fused=True)
+    optimiser = torch.optim.Adam(theta.values(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser,
         recipe.learning_rate,
@@ -141,9 +150,33 @@ def train(
             loss(rows).backward()
             optimiser.step()
             schedule.step()
-        if not theta.isfinite().all():
+        parameters = torch.cat([weights.detach().ravel() for weights in theta.values()])
+        if not parameters.isfinite().all():
             raise InputError(f"training diverged in epoch {epoch + 1}: try a lower degree")
-    return replace(like, equations=equations, parameters=theta.detach().cpu().double().numpy())
+    return replace(like, equations=equations, parameters=parameters.cpu().double().numpy())
+
+
+def _lean(ops: Ops) -> Ops:
+    """The table for one batch axis, and a theta of matrices by offset: a third less time a step."""
+    constant = functools.cache(ops.constant)
+
+    def take(v: Vector, positions: Positions) -> Vector:
+        if not isinstance(positions, range):
+            return v.index_select(1, torch.as_tensor(positions, device=v.device))
+        return v if len(positions) == v.shape[1] else v[:, positions.start : positions.stop]
+
+    def concat(vectors: Sequence[Vector]) -> Vector:
+        rows = vectors[-1].shape[0]
+        return torch.cat([v.expand(rows, -1) if v.ndim == 1 else v for v in vectors], 1)
+
+    return replace(
+        ops,
+        constant=lambda values: constant(tuple(np.ravel(values).tolist())),
+        take=take,
+        concat=concat,
+        product=lambda theta, offset, rows, v: torch.nn.functional.linear(v, theta[offset]),
+        squash=lambda v: v * torch.addcmul(constant(1.0), v, v).rsqrt(),
+    )
 
 
 def _equations(scaling: FeNode, recipe: Recipe) -> FeNode:

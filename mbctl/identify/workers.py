@@ -1,8 +1,9 @@
 """Running a search's independent jobs side by side, with results that do not depend on how."""
 
 import functools
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import joblib
@@ -12,6 +13,9 @@ from threadpoolctl import ThreadpoolController
 from mbctl.errors import InputError
 
 Result = TypeVar("Result")
+_LOCK = threading.Lock()
+_limits: list[Any] = []
+_PATIENCE = 10  # seconds for a scheduler to answer; a worker has six times as long
 
 
 @functools.cache
@@ -19,9 +23,19 @@ def _pools() -> Any:
     return ThreadpoolController()
 
 
-def one_thread() -> AbstractContextManager[Any]:
-    """BLAS threads would fight the jobs for cores, and their number changes the rounding."""
-    return _pools().limit(limits=1)  # type: ignore[no-any-return]
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """BLAS threads would fight the jobs for cores, and their number changes the rounding.
+
+    The limit is the process's, and Dask runs jobs in threads: the last one to leave lifts it.
+    """
+    with _LOCK:
+        _limits.append(_pools().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _LOCK:
+            _limits.pop().restore_original_limits()
 
 
 def _alone(job: Callable[[], Result]) -> Result:
@@ -30,7 +44,9 @@ def _alone(job: Callable[[], Result]) -> Result:
 
 
 def _parallel(jobs: Iterable[Callable[[], Any]], workers: int, return_as: str) -> Any:
-    parallel = joblib.Parallel(n_jobs=workers, batch_size=1, max_nbytes=None, return_as=return_as)
+    # Dask's backend ignores n_jobs, but a job that asks for one worker means to stay where it is.
+    where = {"backend": "sequential"} if workers == 1 else {"n_jobs": workers}
+    parallel = joblib.Parallel(batch_size=1, max_nbytes=None, return_as=return_as, **where)
     return parallel([joblib.delayed(_alone)(job) for job in jobs])
 
 
@@ -55,8 +71,13 @@ def cluster(address: str | None) -> Iterator[None]:
     except ImportError:
         raise InputError("a cluster needs Dask: pip install 'mbctl[dask]'") from None
     try:
-        client = Client(address, timeout=10)
+        client = Client(address, timeout=_PATIENCE)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
     with client, joblib.parallel_config(backend="dask"):
+        try:
+            client.submit(_alone, int, pure=False).result(timeout=6 * _PATIENCE)
+        except (ImportError, RuntimeError, TimeoutError) as error:
+            reason = str(error).partition("\n")[0] or "no worker answered"
+            raise InputError(f"the cluster at {address} cannot run mbctl: {reason}") from None
         yield
