@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from mbctl.models.greybox import physical_model as physical_model
     from mbctl.models.model import Model as Model
     from mbctl.models.storage import load as load
+    from mbctl.reports.evaluation import horizon_plot as horizon_plot
 
 __version__ = "0.1.0"
 
@@ -39,6 +40,7 @@ _HOMES = {
     "physical_model": "models.greybox",
     "Model": "models.model",
     "load": "models.storage",
+    "horizon_plot": "reports.evaluation",
 }
 __all__ = list(_HOMES)
 

@@ -8,6 +8,8 @@ import typer
 import mbctl
 from mbctl.cli import common
 
+Solver = Annotated[str, typer.Option(help="The model's own rk4, or the adaptive dopri5 or dopri8.")]
+
 
 def fit(
     logs: Annotated[list[Path], typer.Argument(help="One or more logs of the same signals.")],
@@ -65,12 +67,14 @@ def simulate(
     log: Path,
     output: common.Output,
     warmup: common.Warmup = None,
+    solver: Solver = "rk4",
     time: common.Time = None,
 ) -> None:
     """Run a model freely on a log's inputs, and write a row for each of its rows."""
     common.spare_inputs(output, model, log)
     loaded = mbctl.load(model)
-    mbctl.write_log(loaded.simulate(read_for(loaded, log, time), warmup=warmup), output)
+    predicted = loaded.simulate(read_for(loaded, log, time), warmup=warmup, solver=solver)
+    mbctl.write_log(predicted, output)
 
 
 def evaluate(
@@ -80,6 +84,7 @@ def evaluate(
     horizon: Annotated[
         int | None, typer.Option(help="Start a new run after this many rows.")
     ] = None,
+    solver: Solver = "rk4",
     time: common.Time = None,
     report: common.Report = None,
     as_json: common.Json = False,
@@ -88,13 +93,12 @@ def evaluate(
     common.spare_inputs(report, model, log)
     loaded = mbctl.load(model)
     read = read_for(loaded, log, time)
-    scores = mbctl.evaluate(loaded, read, warmup=warmup, horizon=horizon)
+    scores = mbctl.evaluate(loaded, read, warmup=warmup, horizon=horizon, solver=solver)
     if report:
         from mbctl.reports.evaluation import write_evaluation
 
-        write_evaluation(report, loaded, read, scores, warmup)
-    data = {"rmse": scores.rmse, "pooled_rmse": scores.pooled_rmse, "diverged": scores.diverged}
-    common.show(scores, data, as_json)
+        write_evaluation(report, loaded, read, scores, warmup, solver)
+    common.show(scores, scores.to_dict() if as_json else None, as_json)
 
 
 def read_for(model: "mbctl.Model", path: Path, time: str | None) -> "mbctl.Log":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from mbctl.logs.log import Log
 from mbctl.logs.signals import Signals
 from mbctl.models.model import Model
 from mbctl.models.simulation import predict, warmup_rows
+from mbctl.models.timeline import held
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +27,7 @@ class Scores:
     errors: Floats  # (rows, outputs): prediction less reading, NaN where there is no reading
     run: Ints  # of each row: the episode, or the window of one
     step: Ints  # of each row: 1 for the first after the warm-up
+    labels: tuple[int | str, ...]  # of each run: its episode's
 
     @property
     def rmse(self) -> dict[str, float]:
@@ -44,59 +46,123 @@ class Scores:
         return len(np.unique(self.run[np.isinf(self.errors).any(1)]))
 
     @property
+    def diverged_by_horizon(self) -> pd.Series[int]:
+        """How many runs have diverged by each step."""
+        lost = np.isinf(self.errors).any(1)
+        firsts = self.step[lost][np.unique(self.run[lost], return_index=True)[1]]
+        counts = np.bincount(firsts - 1, minlength=self.step.max()).cumsum()
+        return self._by_step(counts, ("diverged",))["diverged"]
+
+    @property
     def by_horizon(self) -> pd.DataFrame:
         """RMSE over the runs: a row a step, a column an output."""
-        return self._frame(_rms_by(self.step - 1, self.errors), "step", 1)
+        return self._by_step(_rms_by(self.step - 1, self.errors), self.signals.outputs)
+
+    @property
+    def by_episode(self) -> pd.DataFrame:
+        """RMSE over the steps: a row a run, under its episode's label, and a column an output."""
+        import pandas as pd
+
+        values = _rms_by(self.run, self.errors, len(self.labels))
+        return pd.DataFrame(values, pd.Index(self.labels, name="episode"), self.signals.outputs)
+
+    def quantile(self, q: float) -> pd.DataFrame:
+        """The spread over runs: the size of error that a fraction `q` stay within, at each step."""
+        import pandas as pd
+
+        if not 0 <= q <= 1:
+            raise InputError(f"a quantile is a fraction from 0 to 1, not {q}")
+        steps = pd.Index(self.step, name="step")
+        sizes = pd.DataFrame(np.abs(self.errors), steps, self.signals.outputs)
+        # Rounded outwards, so that one diverged run in ten is not lost between two quantiles.
+        return sizes.groupby(level=0).quantile(q, interpolation="higher" if q >= 0.5 else "lower")
 
     @property
     def pooled_by_horizon(self) -> pd.Series[float]:
         """RMSE over the runs and the outputs, at each step."""
-        steps = (self.step - 1).repeat(self.errors.shape[1])
-        pooled = _rms_by(steps, self.errors.reshape(-1, 1))
-        return self._frame(pooled, "step", 1, ("pooled",))["pooled"]
+        return self._by_step(self._pooled_by(self.step - 1), ("pooled",))["pooled"]
 
     @property
-    def by_episode(self) -> pd.DataFrame:
-        """RMSE over the steps: a row a run, a column an output."""
-        return self._frame(_rms_by(self.run, self.errors), "episode", 0)
-
-    def quantile(self, q: float) -> pd.DataFrame:
-        """The spread over runs: the size of error that a fraction `q` stay within, at each step."""
-        frame = self._frame(np.abs(self.errors), "step", 0).set_axis(self.step).rename_axis("step")
-        return frame.groupby(level=0).quantile(q, interpolation="nearest")
-
-    def _frame(
-        self, values: Floats, index: str, first: int, columns: tuple[str, ...] | None = None
-    ) -> pd.DataFrame:
+    def pooled_by_episode(self) -> pd.Series[float]:
+        """RMSE over the steps and the outputs, for each run."""
         import pandas as pd
 
-        rows = pd.RangeIndex(first, first + len(values), name=index)
-        return pd.DataFrame(values, index=rows, columns=list(columns or self.signals.outputs))
+        values = self._pooled_by(self.run, len(self.labels))[:, 0]
+        return pd.Series(values, pd.Index(self.labels, name="episode"), name="pooled")
+
+    def pooled_quantile(self, q: float) -> pd.Series[float]:
+        """`quantile`, of the root mean square of each row's errors."""
+        rows = self._pooled_by(np.arange(len(self.step)))
+        return replace(self, signals=Signals(outputs=("pooled",)), errors=rows).quantile(q)[
+            "pooled"
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as plain lists and numbers."""
+
+        def columns(frame: pd.DataFrame, pooled: pd.Series[float]) -> dict[str, Any]:
+            return {"outputs": frame.to_dict("list"), "pooled": pooled.tolist()}
+
+        spread = {
+            f"q{100 * q:.0f}": columns(self.quantile(q), self.pooled_quantile(q))
+            for q in (0.1, 0.5, 0.9)
+        }
+        return {
+            "rmse": self.rmse,
+            "pooled_rmse": self.pooled_rmse,
+            "runs": len(self.labels),
+            "diverged": self.diverged,
+            "by_horizon": {
+                "rmse": columns(self.by_horizon, self.pooled_by_horizon),
+                **spread,
+                "diverged": self.diverged_by_horizon.tolist(),
+            },
+            "by_episode": {
+                "episode": list(self.labels),
+                "rmse": columns(self.by_episode, self.pooled_by_episode),
+                "diverged": np.isinf(self.pooled_by_episode).tolist(),
+            },
+        }
+
+    def _pooled_by(self, groups: Ints, count: int = 0) -> Floats:
+        return _rms_by(groups.repeat(self.errors.shape[1]), self.errors.reshape(-1, 1), count)
+
+    def _by_step(self, values: np.ndarray, columns: tuple[str, ...]) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(values, pd.RangeIndex(1, 1 + len(values), name="step"), columns)
 
     def __repr__(self) -> str:
         lines = [
             f"{self.signals.label(name)}: " + ("no readings" if np.isnan(e) else f"RMSE {e:.4g}")
             for name, e in self.rmse.items()
         ]
+        if (~np.isnan(self.errors)).any(0).sum() > 1:
+            lines.append(f"pooled: RMSE {self.pooled_rmse:.4g}")
         if self.diverged:
-            lines.append(f"{self.diverged} of {len(np.unique(self.run))} runs diverged")
+            lines.append(f"{self.diverged} of {len(self.labels)} runs diverged")
         return "\n".join(lines)
 
 
-def _rms_by(groups: Ints, errors: Floats) -> Floats:
+def _rms_by(groups: Ints, errors: Floats, count: int = 0) -> Floats:
     with np.errstate(invalid="ignore"):
         means = [
-            np.bincount(groups, np.where(np.isnan(e), 0.0, e**2))
-            / np.bincount(groups, ~np.isnan(e))
+            np.bincount(groups, np.where(np.isnan(e), 0.0, e**2), count)
+            / np.bincount(groups, ~np.isnan(e), count)
             for e in errors.T
         ]
     return np.sqrt(np.column_stack(means))
 
 
 def evaluate(
-    model: Model, log: Log, *, warmup: int | None = None, horizon: int | None = None
+    model: Model,
+    log: Log,
+    *,
+    warmup: int | None = None,
+    horizon: int | None = None,
+    solver: str = "rk4",
 ) -> Scores:
-    """Score `model.simulate(log, warmup=warmup)` against the readings after the warm-up.
+    """Score `model.simulate(log, ...)` against the readings after the warm-up.
 
     With `horizon`, a run ends after that many rows and the next begins there with a warm-up of its
     own, so that one long episode gives a curve of error against horizon too.
@@ -106,9 +172,11 @@ def evaluate(
         if horizon < 1:
             raise InputError(f"horizon must be at least 1 row, not {horizon}")
         warmup = int(warmup_rows(model, log, warmup).max())
+        # A window may begin between two readings of a driver.
+        filled = [replace(episode, drivers=held(episode.drivers)) for episode in log.episodes]
         windows = [
             episode[first : first + warmup + horizon]
-            for episode in log.episodes
+            for episode in filled
             for first in range(0, max(len(episode) - warmup, 1), horizon)
         ]
         log = replace(log, episodes=tuple(windows))
@@ -116,7 +184,7 @@ def evaluate(
     errors = [
         (np.nan_to_num(predicted, nan=np.inf) - episode.outputs)[rows:]
         for episode, predicted, rows in zip(
-            log.episodes, predict(model, log, warmup), skipped, strict=True
+            log.episodes, predict(model, log, warmup, solver), skipped, strict=True
         )
     ]
     if all(np.isnan(part).all() for part in errors):
@@ -129,4 +197,5 @@ def evaluate(
         errors=np.vstack(errors),
         run=np.arange(len(errors)).repeat([len(part) for part in errors]),
         step=np.concatenate([np.arange(1, len(part) + 1) for part in errors]),
+        labels=tuple(episode.label for episode in log.episodes),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from mbctl.models.compiled.machine import Tape
 from mbctl.models.compiled.record import record
 from mbctl.models.ensemble import Ensemble
 from mbctl.models.fenode import FeNode
+from mbctl.models.ops import torch_ops
 from mbctl.models.physical import Physical
 from mbctl.models.report import FitReport
 
@@ -138,15 +139,16 @@ class Model:
             vars(model)[name] = getattr(self, name)._replace(parameters=model.parameters)
         return model
 
-    def simulate(self, log: Log, *, warmup: int | None = None) -> Log:
+    def simulate(self, log: Log, *, warmup: int | None = None, solver: str = "rk4") -> Log:
         """Run freely on the drivers of `log`, and return it with predicted outputs.
 
         The first `warmup` rows of each episode set the state, and no later output is read. The
-        default is 1 if the state is measured, else 50 or a quarter of a shorter episode.
+        default is 1 if the state is measured, else 50 or a quarter of a shorter episode. `solver`
+        is "rk4", the fixed step that models are fitted with, or the adaptive "dopri5" or "dopri8".
         """
         from mbctl.models.simulation import simulate
 
-        return simulate(self, log, warmup)
+        return simulate(self, log, warmup, solver)
 
     def to_casadi(self) -> tuple[Any, Any]:
         """CasADi functions step(x, u) -> next x and output(x, u) -> y, at the sample time.
@@ -156,6 +158,14 @@ class Model:
         from mbctl.models.sampled import Sampled
 
         return Sampled(self, self.dt).to_casadi()
+
+    def to_torch(self, device: Any = "cpu") -> tuple[Any, Any]:
+        """The functions of `to_casadi` for float64 tensors, differentiable, with any batch axes."""
+        from mbctl.models.sampled import Sampled
+
+        sampled, ops = Sampled(self, self.dt), torch_ops(device)
+        theta = ops.constant(self.parameters)
+        return partial(sampled.step, ops, theta=theta), partial(sampled.output, ops, theta=theta)
 
     def save(self, path: PathLike) -> None:
         """Write the model file. A failure leaves an existing file untouched."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mbctl.arrays import Floats, Ints
-from mbctl.errors import InputError
+from mbctl.errors import InputError, require_known
 from mbctl.logs.log import Log
 from mbctl.models.model import Model
 from mbctl.models.shooting import Run, Segments
@@ -14,6 +14,7 @@ from mbctl.models.starts import fit_starts
 from mbctl.models.timeline import Timeline
 
 WARMUP = 50
+SOLVERS = "rk4", "dopri5", "dopri8"
 _WINDOW = 100  # rows with readings that set one state; a longer warm-up starts anew after each
 _DIVERGED = 1e6  # output scales from the centre
 
@@ -28,8 +29,9 @@ def warmup_rows(model: Model, log: Log, warmup: int | None) -> Ints:
     return np.asarray(np.minimum(lengths, int(warmup)))
 
 
-def predict(model: Model, log: Log, warmup: int | None) -> list[Floats]:
+def predict(model: Model, log: Log, warmup: int | None, solver: str = "rk4") -> list[Floats]:
     """Each episode's outputs; NaN from where a run diverges. `log` has the model's roles."""
+    require_known([solver], SOLVERS, "solver")
     timeline = Timeline.of(log, model.dt, model.equations.continuous)
     log_edges = np.cumsum([0, *map(len, log.episodes)])
     firsts = timeline.edges[:-1]
@@ -42,10 +44,18 @@ def predict(model: Model, log: Log, warmup: int | None) -> list[Floats]:
     segments = Segments.cut_at(timeline, _restarts(model, timeline))
     stops = np.clip(warm_ends[episode[segments.starts]], segments.starts + 1, segments.stops)
     initial = fit_starts(model, Segments(timeline, segments.starts, stops))
-    predicted = Run(model, segments, initial).predictions()[timeline.log_rows]
-    spread = model.output_spread
-    sound = (np.abs(predicted - spread.centre) < _DIVERGED * spread.scale).all(1, keepdims=True)
-    return np.split(np.where(sound, predicted, np.nan), log_edges[1:-1])
+    if solver == "rk4":
+        run = Run(model, segments, initial)
+    else:
+        from mbctl.models.adaptive import AdaptiveRun  # the only part that needs torch
+
+        run = AdaptiveRun(model, segments, initial, solver)
+    predicted, spread = run.predictions(), model.output_spread
+    wild = ~(np.abs(predicted - spread.centre) < _DIVERGED * spread.scale).all(1)
+    # A run that has diverged stays so, even if it wanders back.
+    last_wild = np.maximum.accumulate(np.where(wild, np.arange(len(timeline)), -1))
+    predicted[last_wild >= segments.starts.repeat(segments.stops - segments.starts)] = np.nan
+    return np.split(predicted[timeline.log_rows], log_edges[1:-1])
 
 
 def _restarts(model: Model, timeline: Timeline) -> Ints:
@@ -58,10 +68,10 @@ def _restarts(model: Model, timeline: Timeline) -> Ints:
     return np.concatenate([part[-_WINDOW : _WINDOW // 2 : -_WINDOW] for part in parts])
 
 
-def simulate(model: Model, log: Log, warmup: int | None) -> Log:
+def simulate(model: Model, log: Log, warmup: int | None, solver: str) -> Log:
     log = log.with_roles(model.signals)
     episodes = []
-    for episode, outputs in zip(log.episodes, predict(model, log, warmup), strict=True):
+    for episode, outputs in zip(log.episodes, predict(model, log, warmup, solver), strict=True):
         episodes.append(replace(episode, outputs=outputs))
         if (lost := np.isnan(outputs).any(1)).any():
             message = f"the run diverged at time {episode.time[lost.argmax()]:g}"

@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from mbctl.arrays import Floats
 from mbctl.logs.log import Log
 from mbctl.logs.signals import Signals
-from mbctl.models.evaluation import Scores
 
 READINGS = "#6b7480"
 COLOURS = ("#1565c0", "#e07b00", "#2e8b57", "#8e44ad", "#c0392b", "#00838f", "#795548")
@@ -96,26 +95,5 @@ def signals_plot(
         for limit in (limits or {}).get(name, ()):
             if limit is not None and np.isfinite(limit):
                 panel.axhline(limit, color="#c0392b", ls=":", lw=1, label="limit")
-    legend(figure)
-    return figure
-
-
-def horizon_plot(scores: Mapping[str, Scores]) -> Figure:
-    """RMSE against steps after the warm-up; for one model, with the spread over its runs."""
-    signals = next(iter(scores.values())).signals
-    labels = [f"error in {signals.label(name)}" for name in signals.outputs]
-    figure, axes = panels(labels, "steps after the warm-up")
-    for i, (label, each) in enumerate(scores.items()):
-        colour, rmse = COLOURS[i % len(COLOURS)], each.by_horizon
-        spread = (each.quantile(0.1), each.quantile(0.9)) if len(scores) == 1 else ()
-        for panel, name in zip(axes, signals.outputs, strict=True):
-            panel.plot(rmse[name].dropna(), color=colour, label=literal(label))
-            if spread:
-                low, high = (quantile[name].dropna() for quantile in spread)
-                panel.fill_between(low.index, low, high, alpha=0.15, label="80 % of the runs")
-            if (lost := np.isinf(rmse[name])).any():
-                panel.axvline(float(lost.idxmax()), color=colour, ls=":", label="a run diverges")
-    for panel in axes:
-        panel.set_ylim(bottom=0)
     legend(figure)
     return figure

@@ -1,0 +1,74 @@
+"""Free runs by torchdiffeq's adaptive solvers, in place of the model's own fixed step."""
+
+import numpy as np
+import torch
+from torchdiffeq import odeint
+
+from mbctl.arrays import Floats
+from mbctl.errors import InputError
+from mbctl.models.compiled.machine import linearise
+from mbctl.models.compiled.record import record
+from mbctl.models.model import Model
+from mbctl.models.shooting import Run, Segments
+
+_TOLERANCE = 1e-9  # of each state's error over a solver step, in units of its spread
+_MOST_STEPS = 300  # in place of one fixed step; a run that needs more is blowing up
+
+
+class AdaptiveRun(Run):
+    """The solver starts anew at each sample, where the drivers jump and state limits apply."""
+
+    def __init__(self, model: Model, segments: Segments, initial: Floats, solver: str) -> None:
+        equations, (n, m, _) = model.equations, model.sizes
+        if not equations.continuous:
+            raise InputError(f"this model is a map over one sample, so {solver} has no field")
+        super().__init__(model, segments, initial)
+        self._solver = solver
+        self._field = record(equations.field, (n, m), model.parameters)
+        limited = record(equations.limited, (n,), model.parameters)
+        nodes, lasts = segments.edges[:-1], segments.edges[1:] - 1
+        while (going := nodes < lasts).any():
+            nodes, lasts = nodes[going], lasts[going]
+            sound = np.isfinite(self.states[nodes]).all(1)
+            free = np.full((len(nodes), n), np.nan)
+            if sound.any():
+                free[sound] = self._solve(self.points[nodes[sound]])
+            nodes = nodes + 1
+            self.states[nodes] = np.where(np.isnan(free), np.nan, linearise(limited, free)[0])
+
+    def _solve(self, points: Floats) -> Floats:
+        """The state at the end of each (x, u, h); NaN where the solver cannot get there."""
+        n, scale = self.model.sizes[0], self.model.state_spread.scale
+        x, u, h = points[:, :n], points[:, n:-1], points[:, -1:]
+
+        def slope(fraction: torch.Tensor, moved: torch.Tensor) -> torch.Tensor:
+            with np.errstate(all="ignore"):
+                field = linearise(self._field, np.hstack([x + scale * moved.numpy(), u]))[0]
+                # The solver shortens a step with a huge error, and gives up on one with NaN.
+                return torch.from_numpy(
+                    np.nan_to_num(field * h / scale, nan=1e100).clip(-1e100, 1e100)
+                )
+
+        span = torch.tensor([0.0, 1.0], dtype=torch.float64)
+        options = {
+            "first_step": 1.0,
+            "step_t": span[1:],
+            "max_num_steps": _MOST_STEPS * getattr(self.model.equations, "substeps", 1),
+            "norm": lambda error: error.abs().max(),  # so that no run hides in a mean
+        }
+        start = torch.zeros(x.shape, dtype=torch.float64)
+        try:
+            moved = odeint(
+                slope,
+                start,
+                span,
+                rtol=_TOLERANCE,
+                atol=_TOLERANCE,
+                method=self._solver,
+                options=options,
+            )
+        except AssertionError:  # how torchdiffeq gives up. The other runs must not suffer.
+            if len(points) == 1:
+                return np.full(x.shape, np.nan)
+            return np.vstack([self._solve(half) for half in np.array_split(points, 2)])
+        return np.asarray(x + scale * moved[-1].numpy())
