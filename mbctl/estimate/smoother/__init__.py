@@ -1,0 +1,1 @@
+"""The iterated extended Kalman smoother, which learns its variances from the log."""
