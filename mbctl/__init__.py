@@ -8,6 +8,9 @@ import gymnasium
 if TYPE_CHECKING:
     from mbctl.controllers.mpc import MPC as MPC
     from mbctl.errors import InputError as InputError
+    from mbctl.estimate.load import load as load
+    from mbctl.estimate.prn.training import fit_reconstructor as fit_reconstructor
+    from mbctl.estimate.reconstruct import reconstruct as reconstruct
     from mbctl.experiments.collect import collect as collect
     from mbctl.experiments.run import run as run
     from mbctl.identify.fit import fit as fit
@@ -19,7 +22,6 @@ if TYPE_CHECKING:
     from mbctl.models.evaluation import evaluate as evaluate
     from mbctl.models.greybox import physical_model as physical_model
     from mbctl.models.model import Model as Model
-    from mbctl.models.storage import load as load
     from mbctl.reports.evaluation import horizon_plot as horizon_plot
 
 __version__ = "0.1.0"
@@ -39,7 +41,9 @@ _HOMES = {
     "evaluate": "models.evaluation",
     "physical_model": "models.greybox",
     "Model": "models.model",
-    "load": "models.storage",
+    "load": "estimate.load",
+    "reconstruct": "estimate.reconstruct",
+    "fit_reconstructor": "estimate.prn.training",
     "horizon_plot": "reports.evaluation",
 }
 __all__ = list(_HOMES)

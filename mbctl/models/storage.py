@@ -63,10 +63,15 @@ def load(path: PathLike) -> Model:
     if path == "furnace":
         return furnace()
     model = read_document(path, {"model": Model})
-    try:  # compiled code checks no bounds, so the equations must fit the signals
+    check(model, path)
+    return model
+
+
+def check(model: Model, path: PathLike) -> None:
+    """Compiled code checks no bounds, so the equations in a file must fit its signals."""
+    try:
         sizes = len(model.step_tape.results), len(model.output_tape.results)
     except _MALFORMED as error:
         raise InputError(f"{path} is damaged: its equations do not hold together") from error
     if sizes != model.sizes[::2]:
         raise InputError(f"{path} is damaged: its equations do not match its signals")
-    return model
