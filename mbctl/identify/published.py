@@ -30,6 +30,7 @@ from mbctl.progress import Progress
 
 LOSSES = {"absolute": torch.abs, "squared": torch.square}  # the paper's equation 6, algorithm 1
 HIGHEST_DEGREE = 8
+_STEEPEST = 10.0  # a longer gradient comes from a step that blew up
 _HELD_OUT = 16  # one part in so many serves the report, and chooses nothing
 
 
@@ -42,11 +43,13 @@ class Recipe:
     epochs: int = 100
     loss: str = "absolute"
     device: str = "cpu"
-    batch: int = 128
-    learning_rate: float = 1e-2  # at its peak: it rises, then falls to zero along a cosine
+    batch: int = 256
+    learning_rate: float = 2e-2  # at its peak: it rises, then falls to zero along a cosine
 
     @classmethod
     def of(cls, options: Options) -> "Recipe":
+        if options.tolerance is not None:
+            raise InputError("the method 'adam' takes no tolerance: it runs all its epochs")
         names = "degree", "hidden", "epochs", "loss", "device"
         return cls(**{k: v for k in names if (v := getattr(options, k)) is not None})
 
@@ -75,24 +78,25 @@ def fit_published(log: Log, options: Options, progress: Progress) -> Model:
             "the method 'adam' learns from pairs of consecutive rows in which every output is "
             f"read, and this log has too few ({len(transitions)}): use the default method"
         )
-    linear = replace(first_order(data, transitions[seen]), state_is_measured=True)
+    linear = first_order(data, transitions[seen])
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # their number changes the rounding
     try:
         model = train(linear, transitions[seen], recipe, options.seed, progress)
     finally:
         torch.set_num_threads(threads)
-    step_error = np.sqrt(np.mean(transitions[~seen].errors(model) ** 2, 0))
+    if not np.isfinite(step_error := transitions[seen].rms(model)).all():
+        raise InputError("training diverged: try a lower degree, or the default method")
     model = replace(model, state_noise=step_error, noise=step_error / 10)
     rmse, linear_rmse = (
         dict(zip(log.signals.outputs, errors.rms(p).tolist(), strict=True))
         for errors in (held_out_errors(each, data, fold.held_out) for each in (model, linear))
     )
     warnings = []
-    if (share := unexplained(model, transitions[~seen]).max()) > 0.2:
+    if not (share := unexplained(model, transitions[~seen]).max()) < 0.2:
         warnings.append(
-            f"one step's error is {share:.0%} of its change. Train for more epochs or, if the log "
-            "has noise, dead time or hidden states, use the default method: this one allows none"
+            f"a held-out step's error is {share:.0%} of its change. Train for more epochs or, if "
+            "the log has noise, dead time or hidden states, use the default method"
         )
     choices = {
         "Method": f"Adam, {recipe.epochs} epochs, {recipe.loss} loss",
@@ -109,8 +113,8 @@ def fit_published(log: Log, options: Options, progress: Progress) -> Model:
 def train(
     like: Model, transitions: Transitions, recipe: Recipe, seed: int, progress: Progress
 ) -> Model:
-    """A new Fe-NODE with the signals and the scaling of `like`, and none of its weights."""
-    equations, rng = _equations(fenode(like), recipe), np.random.default_rng(seed)
+    """A new Fe-NODE with the signals and the spreads of `like`, and none of its weights."""
+    equations, rng = _equations(like, recipe), np.random.default_rng(seed)
     ops, n = torch_ops(recipe.device, torch.float32), equations.states
     # Scaled states, and steps as changes, keep single precision enough in any units.
     centre, scale, rate = map(np.array, (equations.centre, equations.scale, equations.rate))
@@ -148,11 +152,10 @@ def train(
         for rows in table[rng.permutation(len(table))].split(recipe.batch):
             optimiser.zero_grad()
             loss(rows).backward()
-            optimiser.step()
+            if torch.nn.utils.clip_grad_norm_(theta.values(), _STEEPEST).isfinite():
+                optimiser.step()
             schedule.step()
-        parameters = torch.cat([weights.detach().ravel() for weights in theta.values()])
-        if not parameters.isfinite().all():
-            raise InputError(f"training diverged in epoch {epoch + 1}: try a lower degree")
+    parameters = torch.cat([weights.detach().ravel() for weights in theta.values()])
     return replace(like, equations=equations, parameters=parameters.cpu().double().numpy())
 
 
@@ -179,9 +182,18 @@ def _lean(ops: Ops) -> Ops:
     )
 
 
-def _equations(scaling: FeNode, recipe: Recipe) -> FeNode:
-    equations = msgspec.structs.replace(
-        scaling, degree=recipe.degree, network_degree=recipe.degree, hidden=recipe.hidden
+def _equations(like: Model, recipe: Recipe) -> FeNode:
+    # Signals are scaled into [-1, 1]: in standard deviations, a fourth power can blow up a step.
+    spreads = like.output_spread, like.driver_spread
+    reach = [np.fmax(np.fmax(s.upper - s.centre, s.centre - s.lower), s.scale) for s in spreads]
+    equations = FeNode(
+        outputs=like.sizes[2],
+        centre=tuple(np.concatenate([s.centre for s in spreads]).tolist()),
+        scale=tuple(np.concatenate(reach).tolist()),
+        rate=fenode(like).rate,
+        degree=recipe.degree,
+        network_degree=recipe.degree,
+        hidden=recipe.hidden,
     )
     if (size := equations.parameter_count) > MOST_ADAM_PARAMETERS:
         variables = len(equations.centre)

@@ -44,6 +44,8 @@ def _alone(job: Callable[[], Result]) -> Result:
 
 
 def _parallel(jobs: Iterable[Callable[[], Any]], workers: int, return_as: str) -> Any:
+    if workers == 0:
+        raise InputError("jobs must be 1 or more, or -1 for every core")
     # Dask's backend ignores n_jobs, but a job that asks for one worker means to stay where it is.
     where = {"backend": "sequential"} if workers == 1 else {"n_jobs": workers}
     parallel = joblib.Parallel(batch_size=1, max_nbytes=None, return_as=return_as, **where)
