@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from mbctl.cli import control, identify
+from mbctl.cli import bench_fe_node, control, identify
 from mbctl.errors import InputError
 
 app = typer.Typer(
@@ -25,6 +25,10 @@ for command in (
     control.control,
 ):
     app.command()(command)
+
+bench = typer.Typer(help="Rerun a published study.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(bench, name="bench")
+bench.command("fe-node")(bench_fe_node.fe_node)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
