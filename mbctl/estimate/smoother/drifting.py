@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mbctl.arrays import Floats
+from mbctl.arrays import Bools, Floats
 from mbctl.estimate.drift import Drift
 from mbctl.estimate.system import sensor_noise
 from mbctl.models.compiled.machine import linearise
@@ -38,22 +38,27 @@ class Drifting:
     `between`, the next outputs, which a reading between two steps needs.
     """
 
-    def __init__(self, sampled: Sampled, *, between: bool) -> None:
-        self.sampled, self.model = sampled, sampled.model
+    def __init__(self, sampled: Sampled, *, between: bool, factors: Bools | None = None) -> None:
+        """`factors` says which of the first two kinds to keep; by default, all."""
+        self.sampled, self.model, self.between = sampled, sampled.model, between
         model, (n, m, p) = self.model, self.model.sizes
         self._directions = Drift.of(sampled, _PUSH_UNIT * model.output_spread.scale).directions
         named, pushes = len(model.named_parameters), self._directions.shape[1]
         paces = 0 if named else n if n <= _MOST_PACES else 1
-        self._sizes = n, named, paces, pushes, p if pushes < p else 0
+        factors = np.ones(named + paces, bool) if factors is None else factors
+        places = np.where(factors, factors.cumsum(), 0)  # among 1 and the kept factors
+        self._sizes = n, int(factors.sum()), pushes, p if pushes < p else 0
+        self.factors = slice(n, n + self._sizes[1])  # where they are in z
         self.size = sum(self._sizes)
 
         def function(ops: Ops, z: Vector, u: Vector, next_u: Vector, theta: Vector) -> Vector:
             parts = np.split(np.arange(self.size), np.cumsum(self._sizes)[:-1])
-            x, on_parameters, on_paces, push, offsets = (ops.take(z, part) for part in parts)
-            own = ops.take(theta, range(named)) * _factor(ops, on_parameters) if named else theta
+            x, kept, push, offsets = (ops.take(z, part) for part in parts)
+            factor = ops.take(ops.concat([ops.constant(1.0), _factor(ops, kept)]), places)
+            own = ops.take(theta, range(named)) * factor if named else theta
             after = sampled.advance(ops, x, u, own)
             if paces:
-                after = x + _factor(ops, on_paces) * (after - x)
+                after = x + factor * (after - x)
             if pushes:
                 after = after + ops.product(theta, len(model.parameters), n, push)
             points = [(x, u), (after, next_u)][: 1 + between]

@@ -4,8 +4,11 @@ The likelihood's slope in a variance is (sum of r² - sum of N) / 2, so each is 
 ratio of the two. `variance * sum of N` counts the degrees of freedom that it spends.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
+from mbctl.arrays import Bools
 from mbctl.estimate.grid import Grid
 from mbctl.estimate.smoother.drifting import Drifting, Variances
 from mbctl.estimate.smoother.sweep import Found, Singles
@@ -13,25 +16,48 @@ from mbctl.estimate.system import sensor_noise
 
 _SCEPTICISM = 0.5  # a drift must earn its freedom, or chance would give some to every one
 _LEAST_FREEDOM = 0.1  # is left to each: what the log cannot rule out stays in the bands
+_PINNED = (0.7, 0.9)  # of a degree of freedom in each episode
 _MOST = 1e3  # times the usual variance
 _FEWEST_SPARE = 2.0  # readings beyond those that the estimate spends, to learn a noise from
 
 
 class Learning:
+    """`freedom` is what each part of z spends, at the starts and in walking.
+
+    `followed` is the share of each estimate at which the model is linearised. Where several drifts
+    can stand in for one another, Gauss-Newton runs away along the valley between them, so the
+    model stays linear in a drift until the log pins that drift down.
+    """
+
     def __init__(self, drifting: Drifting) -> None:
         self.variances = self._usual = drifting.usual
+        self._states = drifting.model.sizes[0]
+        self.followed = (np.arange(drifting.size) < self._states).astype(float)
         exact = dict.fromkeys(drifting.model.signals.outputs, 0.0)
         self._least_noise = sensor_noise(drifting.model, exact) ** 2
-        self._pace, self._last = np.ones((2, drifting.size)), np.zeros((2, drifting.size))
+        self.freedom, self._last = np.zeros((2, 2, drifting.size))
+        self._pace = np.full_like(self._last, 2.0)
+
+    def keep(self, parts: Bools) -> None:
+        """Go on with only these parts of z."""
+        self.variances, self._usual = (
+            replace(each, start=each.start[parts], walk=each.walk[parts])
+            for each in (self.variances, self._usual)
+        )
+        self.followed, self.freedom = self.followed[parts], self.freedom[:, parts]
+        self._pace, self._last = np.ones_like(self.freedom), np.zeros_like(self.freedom)
 
     def update(self, grid: Grid, found: Found, trust: Singles, trusted_next: Singles) -> None:
         """`found` came from the present variances and `trust`."""
         usual, now = self._usual, self.variances
         typical, present = np.array([usual.start, usual.walk]), np.array([now.start, now.walk])
         seen, expected = np.maximum(found.evidence.swapaxes(0, 1), 1e-100)
-        ratio = np.log(seen / expected / (1 + _SCEPTICISM / np.sqrt(present * expected)))
+        self.freedom = present * expected
+        pinned = self.freedom[0, self._states :] / (len(grid.edges) - 1)
+        self.followed[self._states :] = np.interp(pinned, _PINNED, (0.0, 1.0))
+        ratio = np.log(seen / expected / (1 + _SCEPTICISM / np.sqrt(self.freedom)))
         # The fixed point crawls towards zero, so a variance that keeps its direction speeds up.
-        self._pace = np.where(ratio * self._last > 0, np.minimum(1.4 * self._pace, 3.0), 1.0)
+        self._pace = np.where(ratio * self._last >= 0, np.minimum(1.3 * self._pace, 3.0), 1.0)
         self._last = ratio
         proposed = present * np.exp(np.clip(self._pace * ratio, -4, 4))
         least = np.minimum(typical, _LEAST_FREEDOM / expected)

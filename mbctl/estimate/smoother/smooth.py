@@ -8,7 +8,7 @@ from mbctl.arrays import Floats
 from mbctl.errors import InputError
 from mbctl.estimate.grid import Grid
 from mbctl.estimate.smoother import outliers
-from mbctl.estimate.smoother.drifting import Drifting, Variances
+from mbctl.estimate.smoother.drifting import Drifting
 from mbctl.estimate.smoother.learning import Learning
 from mbctl.estimate.smoother.sweep import Found, Given, Singles, sweep
 from mbctl.models.model import Model
@@ -20,6 +20,7 @@ _MOST_PASSES = 30
 _SETTLED = 0.02  # the change in a pass, in standard deviations of the estimate
 _SETTLED_AFTER_SAMPLE = 0.5
 _STRETCHES, _STRETCH = 10, 3000  # the sample of a long log that the variances first come from
+_NEEDED = 0.5  # degrees of freedom in that sample
 _DIVERGED = 1e6  # output scales from the centre
 
 
@@ -38,6 +39,13 @@ def smooth(model: Model, grid: Grid, progress: Progress = silent) -> Smoothed:
     if len(grid) < 3 * _STRETCHES * _STRETCH:
         return _settle(Smoother(drifting, grid), learning, _SETTLED, progress)
     _settle(Smoother(drifting, _sample(grid)), learning, _SETTLED, part(progress, 0, 0.2))
+    # A pass costs the cube of the size. The pushes stay, for what the sample did not show.
+    needed = np.ones(drifting.size, bool)
+    needed[drifting.factors] = learning.freedom.sum(0)[drifting.factors] > _NEEDED
+    learning.keep(needed)
+    drifting = Drifting(
+        drifting.sampled, between=drifting.between, factors=needed[drifting.factors]
+    )
     return _settle(
         Smoother(drifting, grid), learning, _SETTLED_AFTER_SAMPLE, part(progress, 0.2, 1)
     )
@@ -46,7 +54,7 @@ def smooth(model: Model, grid: Grid, progress: Progress = silent) -> Smoothed:
 def free_run(model: Model, grid: Grid) -> Floats:
     """The model's own outputs at each node, with each episode beginning at rest."""
     smoother = Smoother(Drifting(Sampled(model, grid.step), between=True), grid)
-    smoother.run(smoother.drifting.usual, np.zeros(len(grid.values), np.float32))
+    smoother.run(Learning(smoother.drifting), np.zeros(len(grid.values), np.float32))
     return smoother.found.outputs
 
 
@@ -68,10 +76,10 @@ class Smoother:
         self._episode[grid.edges[:-1]] = np.arange(len(grid.edges) - 1)
         self._nominal = steady_states(drifting.model, grid.drivers[grid.edges[:-1]])
 
-    def run(self, variances: Variances, trust: Singles) -> None:
+    def run(self, learning: Learning, trust: Singles) -> None:
         grid, found, model = self.grid, self.found, self.drifting.model
-        firsts, spread = grid.edges[:-1], model.output_spread
-        drifts = found.path[firsts, model.sizes[0] :].astype(float)
+        firsts, spread, variances = grid.edges[:-1], model.output_spread, learning.variances
+        drifts = (found.path[firsts] * learning.followed)[:, model.sizes[0] :]
         origins, slopes = self.drifting.steady(self._nominal, grid.drivers[firsts], drifts)
         given = Given(
             drivers=grid.drivers,
@@ -85,6 +93,7 @@ class Smoother:
             walk=variances.walk,
             noise=variances.noise,
             trust=trust,
+            followed=learning.followed,
         )
         # Where the last path leads astray, the filter's own estimate is the safer point.
         for on_path in [True, False] if self._on_path else [False]:
@@ -113,7 +122,7 @@ def _settle(
     for count in range(_MOST_PASSES):
         progress("smoothing", 1 - 0.8**count)
         before, variances = found.outputs[watched].copy(), learning.variances
-        smoother.run(variances, trust)
+        smoother.run(learning, trust)
         # The noise keeps the measure finite where the estimate is exact.
         allowed = found.variances[watched] + 1e-3 * variances.noise
         if count and np.mean((found.outputs[watched] - before) ** 2 / allowed) < tolerance**2:

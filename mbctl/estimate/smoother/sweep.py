@@ -5,6 +5,7 @@ smoothed mean is `mean + P r` and its covariance `P - P N P`. It inverts nothing
 be zero, and r² and N are also what the likelihood's slope in each variance needs.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from mbctl.models.compiled.jit import kernel
 from mbctl.models.compiled.machine import Tape, evaluate, new_registers
 
 Singles = NDArray[np.float32]  # halves the memory of what needs few digits
-_BLOCK = 4_000_000  # numbers in the covariances that are kept at once
+_BLOCK = 500_000  # numbers in the covariances that are kept at once
 
 
 class Given(NamedTuple):
@@ -33,6 +34,7 @@ class Given(NamedTuple):
     walk: Floats
     noise: Floats
     trust: Singles  # divides each reading's variance; 0 leaves it out
+    followed: Floats  # (size,) the model is linearised at this share of the estimate
 
 
 class Found(NamedTuple):
@@ -65,8 +67,7 @@ def sweep(tape: Tape, given: Given, found: Found, *, on_path: bool) -> None:
     nodes, size = found.path.shape
     bounds = np.append(np.arange(0, nodes, max(_BLOCK // size**2, 100)), nodes)
     outputs = np.split(given.positions, given.groups[1:-1])
-    cursors = np.column_stack([each.searchsorted(bounds) for each in outputs]) + given.groups[:-1]
-    length, readings = bounds[1], np.diff(cursors.sum(1)).max()
+    length, readings = bounds[1], np.diff(sum(each.searchsorted(bounds) for each in outputs)).max()
     kept = _Kept(
         means=np.empty((length, size)),
         covariances=np.empty((length, size, size)),
@@ -79,18 +80,20 @@ def sweep(tape: Tape, given: Given, found: Found, *, on_path: bool) -> None:
     )
     path = found.path if on_path else found.path[:0]
 
-    def filtered(block: int, mean: Floats, covariance: Floats) -> tuple[Floats, Floats]:
-        mean, covariance, nodes = mean.copy(), covariance.copy(), bounds[block : block + 2]
-        _forward(tape, given, path, nodes, cursors[block].copy(), mean, covariance, kept)
+    def filtered(first: int, end: int, mean: Floats, covariance: Floats) -> tuple[Floats, Floats]:
+        cursors = given.groups[:-1] + [each.searchsorted(first) for each in outputs]
+        mean, covariance = mean.copy(), covariance.copy()
+        _forward(tape, given, path, np.array([first, end]), cursors, mean, covariance, kept)
         return mean, covariance
 
     checkpoints = [(np.zeros(size), np.zeros((size, size)))]
-    for block in range(len(bounds) - 2):
-        checkpoints.append(filtered(block, *checkpoints[-1]))
+    for first, end in pairwise(bounds[:-1]):
+        begun = np.flatnonzero(given.episode[first:end] >= 0).max(initial=0)
+        checkpoints.append(filtered(first + begun, end, *checkpoints[-1]))
     r, information = np.zeros(size), np.zeros((size, size))
     found.evidence[:] = 0.0
     for block in reversed(range(len(checkpoints))):
-        filtered(block, *checkpoints[block])
+        filtered(bounds[block], bounds[block + 1], *checkpoints[block])
         _backward(given, bounds[block : block + 2], kept, r, information, found)
 
 
@@ -134,7 +137,12 @@ def _forward(
     kept: _Kept,
 ) -> None:
     size, n, p, m = len(mean), given.origins.shape[1], len(given.noise), given.drivers.shape[1]
-    drivers, positions, groups = given.drivers, given.positions, given.groups
+    drivers, positions, groups, followed = (
+        given.drivers,
+        given.positions,
+        given.groups,
+        given.followed,
+    )
     registers, point = new_registers(tape), np.empty((1, tape.arguments))
     results, slopes = np.empty((1, len(tape.results))), np.empty((1, len(tape.results), size))
     transition, away, moved = np.eye(size), np.empty(size), np.empty(len(tape.results))
@@ -151,7 +159,7 @@ def _forward(
                 )
             propagate(covariance, _start_map(given.origin_slopes[episode]), np.zeros(size))
         for i in range(size):
-            point[0, i] = path[node, i] if len(path) else mean[i]
+            point[0, i] = followed[i] * (path[node, i] if len(path) else mean[i])
             away[i], kept.means[k, i] = mean[i] - point[0, i], mean[i]
             for j in range(size):
                 kept.covariances[k, i, j] = covariance[i, j]
@@ -189,7 +197,7 @@ def _forward(
                 kept.slopes[k, i, j] = slopes[0, i, j]
         if not len(path) and taken > kept.taken[k]:  # the readings gave a better point
             for i in range(size):
-                point[0, i] = mean[i]
+                point[0, i] = followed[i] * mean[i]
             evaluate(tape, registers, point, results, slopes)
         for i in range(size):
             away[i] = mean[i] - point[0, i]
