@@ -1,5 +1,7 @@
 """Options and output that several commands share."""
 
+import csv
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +22,7 @@ def _writable(path: Path | None) -> Path | None:
 
 
 ModelArgument = Annotated[str, typer.Argument(help="A model file, or `furnace` for the twin.")]
+Logs = Annotated[list[Path], typer.Argument(help="Experiments, or a file for each tag.")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="File to write.", callback=_writable)]
 Report = Annotated[Path | None, typer.Option(help="HTML page to write.", callback=_writable)]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
@@ -35,7 +38,15 @@ Warmup = Annotated[
 
 
 def names(listed: str) -> list[str]:
-    return [name.strip() for name in listed.split(",") if name.strip()]
+    """Separated by commas. A name that holds one goes in double quotes."""
+    cells = next(csv.reader([listed.replace("\n", " ")], skipinitialspace=True), [])
+    return [name.strip() for name in cells if name.strip()]
+
+
+def listed(names: list[str]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerow(names)
+    return text.getvalue().strip()
 
 
 def whole_numbers(listed: str, option: str) -> list[int]:

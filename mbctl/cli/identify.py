@@ -1,23 +1,24 @@
 """Commands on logs and models."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import mbctl
 from mbctl.cli import common
+from mbctl.cli.logs import reads_logs
 
 Solver = Annotated[str, typer.Option(help="The model's own rk4, or the adaptive dopri5 or dopri8.")]
 
 
+@reads_logs
 def fit(
-    logs: Annotated[list[Path], typer.Argument(help="One or more logs of the same signals.")],
+    logs: common.Logs,
     outputs: Annotated[str, typer.Option(help="What the model predicts, separated by commas.")],
     output: common.Output,
     inputs: Annotated[str, typer.Option(help="What a controller may choose.")] = "",
     disturbances: Annotated[str, typer.Option(help="What is measured but not chosen.")] = "",
-    time: common.Time = None,
     seed: common.Seed = 0,
     degree: Annotated[int | None, typer.Option(help="Of the polynomial features.")] = None,
     hidden: Annotated[str | None, typer.Option(help="Units in each layer: 16, or 64,64.")] = None,
@@ -31,6 +32,7 @@ def fit(
     jobs: Annotated[int, typer.Option(help="Processes for the search; -1 is every core.")] = -1,
     dask: common.Dask = None,
     as_json: common.Json = False,
+    **reading: Any,
 ) -> None:
     """Learn a model from logs. What is not given is chosen on held-out data."""
     from mbctl.identify.workers import cluster
@@ -42,7 +44,7 @@ def fit(
         inputs=common.names(inputs),
         disturbances=common.names(disturbances),
         outputs=common.names(outputs),
-        time=time,
+        **reading,
     )
     with cluster(dask), common.progress_bar() as progress:
         model = mbctl.fit(
@@ -62,37 +64,39 @@ def fit(
     common.show(model.report, model.report, as_json)
 
 
+@reads_logs
 def simulate(
     model: common.ModelArgument,
-    log: Path,
+    logs: common.Logs,
     output: common.Output,
     warmup: common.Warmup = None,
     solver: Solver = "rk4",
-    time: common.Time = None,
+    **reading: Any,
 ) -> None:
     """Run a model freely on a log's inputs, and write a row for each of its rows."""
-    common.spare_inputs(output, model, log)
+    common.spare_inputs(output, model, *logs)
     loaded = mbctl.load(model)
-    predicted = loaded.simulate(read_for(loaded, log, time), warmup=warmup, solver=solver)
+    predicted = loaded.simulate(read_for(loaded, logs, **reading), warmup=warmup, solver=solver)
     mbctl.write_log(predicted, output)
 
 
+@reads_logs
 def evaluate(
     model: common.ModelArgument,
-    log: Path,
+    logs: common.Logs,
     warmup: common.Warmup = None,
     horizon: Annotated[
         int | None, typer.Option(help="Start a new run after this many rows.")
     ] = None,
     solver: Solver = "rk4",
-    time: common.Time = None,
     report: common.Report = None,
     as_json: common.Json = False,
+    **reading: Any,
 ) -> None:
     """Score a model's free run on a log."""
-    common.spare_inputs(report, model, log)
+    common.spare_inputs(report, model, *logs)
     loaded = mbctl.load(model)
-    read = read_for(loaded, log, time)
+    read = read_for(loaded, logs, **reading)
     scores = mbctl.evaluate(loaded, read, warmup=warmup, horizon=horizon, solver=solver)
     if report:
         from mbctl.reports.evaluation import write_evaluation
@@ -101,7 +105,9 @@ def evaluate(
     common.show(scores, scores.to_dict() if as_json else None, as_json)
 
 
-def read_for(model: "mbctl.Model", path: Path, time: str | None) -> "mbctl.Log":
+def read_for(
+    model: "mbctl.Model", path: Path | list[Path], time: str | None = None, **reading: Any
+) -> "mbctl.Log":
     """Read a log under the model's roles. It may lack outputs."""
     signals = model.signals
     return mbctl.read_log(
@@ -111,4 +117,5 @@ def read_for(model: "mbctl.Model", path: Path, time: str | None) -> "mbctl.Log":
         outputs=signals.outputs,
         time=time,
         missing_outputs_ok=True,
+        **reading,
     )

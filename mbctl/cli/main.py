@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from mbctl.cli import bench_fe_node, control, identify
+from mbctl.cli import bench_fe_node, control, identify, logs
 from mbctl.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 for command in (
     control.demo,
     control.collect,
+    logs.inspect,
     identify.fit,
     identify.simulate,
     identify.evaluate,

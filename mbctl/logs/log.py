@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.errors import InputError, require_known
+from mbctl.logs.clock import Clock
+from mbctl.logs.names import folded
+from mbctl.logs.notes import LogWarning
 from mbctl.logs.signals import Signals
 
 if TYPE_CHECKING:
@@ -26,6 +31,7 @@ class Episode:
     drivers: Floats  # (rows, inputs + disturbances)
     outputs: Floats  # (rows, outputs)
     label: int | str = 0
+    clock: Clock | None = None  # where the log had dates
 
     def __post_init__(self) -> None:
         if not len(self.time) == len(self.drivers) == len(self.outputs) > 0:
@@ -43,6 +49,11 @@ class Episode:
             self, time=self.time[rows], drivers=self.drivers[rows], outputs=self.outputs[rows]
         )
 
+    def column(self, index: int) -> Floats:
+        """One column of `values`, without the copy."""
+        drivers = self.drivers.shape[1]
+        return self.drivers[:, index] if index < drivers else self.outputs[:, index - drivers]
+
     @property
     def values(self) -> Floats:
         """Drivers and outputs side by side, in the order of `Signals.names`."""
@@ -55,6 +66,7 @@ class Log:
 
     signals: Signals
     episodes: tuple[Episode, ...]
+    notes: tuple[str, ...] = ()  # what reading it changed or found suspect
 
     def __post_init__(self) -> None:
         if not self.episodes:
@@ -85,6 +97,13 @@ class Log:
 
     def with_roles(self, signals: Signals) -> Log:
         """The same data under the roles of `signals`. An output that the log lacks is all NaN."""
+        units = {name: unit for name, unit in self.signals.units.items() if name in signals.names}
+        for name, unit in units.items():
+            if folded(wanted := signals.units.get(name) or unit) != folded(unit):
+                message = f"{name!r} is in {unit} in the log and in {wanted} in the model"
+                warnings.warn(f"{message}; nothing is converted", LogWarning, stacklevel=2)
+        if units.keys() - signals.units.keys():
+            signals = msgspec.structs.replace(signals, units=units | signals.units)
         if (signals.drivers, signals.outputs) == (self.signals.drivers, self.signals.outputs):
             return replace(self, signals=signals)
         names = self.signals.names
@@ -98,8 +117,11 @@ class Log:
 
         return replace(self, signals=signals, episodes=tuple(map(rearranged, self.episodes)))
 
-    def to_frame(self) -> pd.DataFrame:
-        """`time`, then `episode` if there are several, then one column a signal."""
+    def to_frame(self, *, clock: bool = False) -> pd.DataFrame:
+        """`time` in seconds, then `episode` if there are several, then one column a signal.
+
+        With `clock`, a log that had dates gives them in a last column, `timestamp`.
+        """
         import pandas as pd
 
         frame = pd.DataFrame(
@@ -111,4 +133,8 @@ class Log:
             if len(set(labels)) < len(labels):
                 labels = list(range(len(labels)))
             frame.insert(1, "episode", pd.Index(labels).repeat(list(map(len, self.episodes))))
+        stamps = [each.clock.text(each.time) for each in self.episodes if clock and each.clock]
+        if len(stamps) == len(self.episodes) and "timestamp" not in frame:
+            frame["timestamp"] = np.concatenate(stamps)
+        frame.attrs["units"] = dict(self.signals.units)
         return frame

@@ -5,6 +5,7 @@ from collections import Counter
 import msgspec
 
 from mbctl.errors import InputError
+from mbctl.logs.names import split_unit
 
 RESERVED = ("time", "episode")
 
@@ -42,4 +43,5 @@ class Signals(msgspec.Struct, frozen=True, kw_only=True):
 
     def label(self, name: str) -> str:
         """The name with its unit, for an axis or a table."""
-        return f"{name} [{self.units[name]}]" if self.units.get(name) else name
+        unit = self.units.get(name)
+        return f"{name} [{unit}]" if unit and not split_unit(name)[1] else name

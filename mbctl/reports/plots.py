@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import dates
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 from mbctl.arrays import Floats
 from mbctl.logs.log import Log
 from mbctl.logs.signals import Signals
+from mbctl.logs.survey import moment
 
 READINGS = "#6b7480"
 COLOURS = ("#1565c0", "#e07b00", "#2e8b57", "#8e44ad", "#c0392b", "#00838f", "#795548")
@@ -45,16 +47,52 @@ def legend(figure: Figure) -> None:
         figure.legend(entries.values(), entries, loc=place, ncols=6, frameon=False)
 
 
+def shifts(log: Log) -> Floats:
+    """What to add to each episode's times to lay several episodes end to end."""
+    if len(log.episodes) == 1:
+        return np.zeros(1)
+    first, last = np.array([episode.time[[0, -1]] for episode in log.episodes]).T
+    return np.asarray(np.cumsum(last - first) - last)
+
+
 def series(log: Log, name: str) -> tuple[Floats, Floats]:
     """Times and readings of one signal, with the episodes end to end and NaN between them."""
-    column, start = log.signals.names.index(name), 0.0
+    column = log.signals.names.index(name)
     times, values = [], []
-    for episode in log.episodes:
-        time = episode.time if len(log.episodes) == 1 else episode.time - episode.time[0] + start
-        value, start = episode.values[:, column], time[-1]
+    for episode, shift in zip(log.episodes, shifts(log), strict=True):
+        time, value = episode.time + shift, episode.column(column)
         times += [time[~np.isnan(value)], time[-1:]]
         values += [value[~np.isnan(value)], np.array([np.nan])]
     return _thinned(np.concatenate(times), np.concatenate(values))
+
+
+def clock_axis(panel: Axes, log: Log) -> None:
+    """Label the seconds of `series` with the log's clock times, if it has them."""
+    clocks = [episode.clock for episode in log.episodes if episode.clock]
+    if len(clocks) < len(log.episodes):
+        return
+    if len(clocks) > 1:
+        firsts = np.array([episode.time[0] for episode in log.episodes])
+        starts = firsts + shifts(log)
+        room = np.linspace(0, panel.get_xlim()[1], 9)
+        shown = np.unique(np.searchsorted(starts, room).clip(max=len(starts) - 1))
+        shown = shown[np.diff(starts[shown], prepend=-np.inf) > 0.8 * room[1]]
+        texts = (clocks[i].local(firsts[[i]])[0].item().strftime("%Y-%m-%d\n%H:%M") for i in shown)
+        panel.set_xticks(starts[shown], list(texts))
+        panel.set_xticks(starts[:200], minor=True)
+        panel.set_xlabel("clock time at the start of an episode; episodes end to end")
+        return
+    time = log.episodes[0].time
+    shown = clocks[0].local(time)
+    axis: Any = dates  # untyped
+    locator = axis.AutoDateLocator(minticks=3, maxticks=9)
+    days, formatter = axis.date2num(shown), axis.ConciseDateFormatter(locator)
+    ticks = np.asarray(locator.tick_values(*axis.num2date([days[0], days[-1] + 1e-5])))
+    ticks = ticks[(ticks >= days[0]) & (ticks <= days[-1])]
+    if len(ticks):
+        places = np.interp(ticks, np.maximum.accumulate(days), time)
+        panel.set_xticks(places, formatter.format_ticks(ticks))
+        panel.set_xlabel(f"clock time, from {moment(log.episodes[0], time[0])}")
 
 
 def _thinned(time: Floats, values: Floats) -> tuple[Floats, Floats]:
@@ -95,5 +133,6 @@ def signals_plot(
         for limit in (limits or {}).get(name, ()):
             if limit is not None and np.isfinite(limit):
                 panel.axhline(limit, color="#c0392b", ls=":", lw=1, label="limit")
+    clock_axis(axes[-1], logs[0])
     legend(figure)
     return figure

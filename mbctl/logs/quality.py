@@ -1,0 +1,84 @@
+"""Readings that are none: those flagged as bad, and the numbers that a dead sensor writes."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from mbctl.arrays import Bools, Floats
+from mbctl.logs.names import folded
+from mbctl.logs.numbers import distinct
+
+_GOOD = r"(?:good|ok|gut|valid|normal|true|yes|wahr)"
+_BAD = (
+    r"bad|uncertain|invalid|fail|error|fault|questionable|doubt|suspect|stale|false|schlecht"
+    r"|timeout|no ?data|offline|not ?(?:ok|good|connected)|^(?:e|u|b|no)$"
+)
+_OPC_GOOD = (192, 219)
+_SURE = [-99999.9, -9999.99, -9999.9, -999.99, -999.9, -999.25, -999, -88.8, 888.8, 999.9, 9999.9]
+_SURE += [sign * (10**digits - 1) for digits in range(4, 11) for sign in (1, -1)]
+_LIKELY = [-32768, -32767, -7999, -6999, -3276.8, -327.68, -127, -99.99, -99.9, -99]
+_LIKELY += [327.67, 999, 999.99, 3276.7, 6553.5, 6999, 7999, 32767, 65535, 2**31 - 1, 2**32 - 1]
+_HUGE = 1e29  # and beyond: the largest number of some type, or an instrument's overload
+
+
+def looks_like_flags(name: str, sample: Sequence[str]) -> bool:
+    cells = {cell.lower().removesuffix(".0") for cell in sample if cell}
+    if "192" in cells or any(re.match(r"good|bad|ok$|gut$", cell) for cell in cells):
+        return len(cells) < 12
+    return bool(cells) and cells <= {"0", "1", "true", "false"} and "valid" in name
+
+
+def flagged_bad(
+    flags: pa.ChunkedArray, header: str, values: Floats, good: Sequence[str]
+) -> tuple[Bools, list[str]]:
+    """Which readings are bad, and the flags that say so. An empty flag says nothing."""
+    rows, texts = distinct(flags)
+    texts = texts.str.strip().str.replace(r"[.,]0$", "", regex=True)
+    words = texts.str.lower()
+    codes = np.array(
+        [
+            int(w, 16 if "x" in w else 10) if re.fullmatch(r"-?\d+|0x[\da-f]+", w) else np.nan
+            for w in words
+        ],
+        float,
+    )
+    if good:
+        bad = ~words.isin([str(flag).lower() for flag in good]).to_numpy(bool)
+    elif np.isnan(codes).all():
+        praised = words.str.match(_GOOD).to_numpy(bool)
+        bad = ~praised if praised.any() else words.str.contains(_BAD).to_numpy(bool)
+    elif ((codes >= _OPC_GOOD[0]) & (codes <= _OPC_GOOD[1])).any():
+        bad = ~((codes >= 128) & (codes < 256))
+    elif re.search("valid|good", folded(header)):
+        bad = codes != 1
+    else:  # 0 is good in some systems and bad in others, but only good readings vary
+        variety = pd.Series(values).groupby(rows).nunique().to_numpy()
+        bad = (codes != codes[np.where(np.isnan(codes), -1, variety).argmax()]) & (codes != 133)
+    bad = bad & (words != "").to_numpy(bool)
+    return bad[rows], texts[bad].tolist()
+
+
+def sentinels(values: Floats) -> Bools:
+    """Well-known marks of a dead sensor, where they lie far from the signal's other readings."""
+    extremes = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+    if not _among(extremes, _SURE + _LIKELY).any():
+        return np.zeros(len(values), bool)
+    levels = np.unique(values[~np.isnan(values)])
+    suspect = _among(levels, _SURE + _LIKELY)
+    others, marks = levels[~suspect], levels[suspect]
+    sure = _among(marks, _SURE)
+    if len(others):
+        gaps = np.maximum(others[0] - marks, marks - others[-1])
+        shares, span = gaps / np.abs(marks), np.ptp(others)
+        likely = (len(others) > 2) & (shares > 0.5) & (gaps > 2 * span)
+        sure = likely | (sure & (shares > 0.1) & ((shares > 0.5) | (gaps > span)))
+    return np.isin(values, marks[sure])
+
+
+def _among(values: Floats, marks: Sequence[float]) -> Bools:
+    """To the precision of the 32-bit numbers that many loggers keep."""
+    single = np.clip(values, -_HUGE, _HUGE).astype(np.float32)
+    return np.isin(single, np.array([*marks, -_HUGE, _HUGE], np.float32))

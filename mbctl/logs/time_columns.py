@@ -1,0 +1,133 @@
+"""Which columns hold the time, and reading them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mbctl.errors import InputError, require_known
+from mbctl.logs import stamps
+from mbctl.logs.layout import is_time_name
+from mbctl.logs.names import find, folded
+from mbctl.logs.notes import some
+from mbctl.logs.numbers import is_text, to_numbers
+from mbctl.logs.options import ReadOptions, option
+from mbctl.logs.table import Table
+
+_MILLISECONDS = ("millitm", "ms", "msec", "millis", "millisecond", "milliseconds")
+_CALENDAR = ("year", "month", "day", "hour", "minute", "second")
+_COMPACT = r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})"  # 20260314095000
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimeColumns:
+    parts: tuple[int, ...]  # one column, a date and a clock, or those of `_CALENDAR`
+    milliseconds: int | None = None
+    clock: int | None = None  # beside a column of seconds, as in our own files
+
+    @property
+    def all(self) -> set[int]:
+        return {i for i in (*self.parts, self.milliseconds, self.clock) if i is not None}
+
+
+def find_time_columns(
+    table: Table, spare: Mapping[int, str], time: str | None, notes: list[str]
+) -> list[TimeColumns]:
+    """One for the table, or one for each signal where times and values alternate."""
+    full, dates, clocks, numbers = (
+        [i for i in spare if table.kinds[i] == kind]
+        for kind in ("stamp", "date", "clock", "number")
+    )
+    by_name = {folded(header): i for i, header in spare.items()}
+    midnights = [
+        i for i in full if all(re.search(r" 00:00:00[.0]*$|^$", c) for c in table.sample[i])
+    ]
+    if clocks:  # a date may then come as a spreadsheet's midnight, or as 20260314
+        dates += midnights + [i for i in numbers if folded(spare[i]) in ("date", "datum")]
+        full = [i for i in full if i not in midnights]
+    pair = (*dates[:1], *clocks[:1])
+    milliseconds = next((by_name[name] for name in _MILLISECONDS if name in by_name), None)
+    if time is not None:
+        parts = _named(time, spare, table.source)
+        return [
+            TimeColumns(parts=pair if {*parts} <= {*pair} else parts, milliseconds=milliseconds)
+        ]
+    counts = [i for i in numbers if is_time_name(spare[i])]
+    for found in (full, counts):
+        for spacing in (2, 3):
+            if len(found) > 1 and found == [*range(0, len(table.headers) - 1, spacing)]:
+                return [TimeColumns(parts=(i,)) for i in found]
+    if by_name.get("time") in counts and by_name.get("timestamp") in full:
+        return [TimeColumns(parts=(by_name["time"],), clock=by_name["timestamp"])]
+    if len(pair) == 2 and (not full or pair[0] < full[0]):
+        return [TimeColumns(parts=pair, milliseconds=milliseconds)]
+    if len(full) > 1:
+        notes.append(f"took the time from {spare[full[0]]!r}; {option('time')} chooses another")
+    if full:
+        return [TimeColumns(parts=(full[0],), milliseconds=milliseconds)]
+    if all(name in by_name for name in _CALENDAR[:4]):
+        return [TimeColumns(parts=tuple(by_name[name] for name in _CALENDAR if name in by_name))]
+    plain = [i for i in counts if folded(spare[i]) == "time"]
+    named = [i for i in spare if is_time_name(spare[i])]
+    found = plain or counts or clocks or dates or named
+    if len(found) != 1:
+        raise InputError(
+            f"the time column of {table.source} is not evident among "
+            f"{some(map(repr, table.headers), 8)}: name it with {option('time')}"
+        )
+    return [TimeColumns(parts=(found[0],))]
+
+
+def _named(time: str, spare: Mapping[int, str], source: str) -> tuple[int, ...]:
+    for names in ([time], time.split(",")):
+        columns = [find(name.strip(), spare, source) for name in names]
+        if None not in columns:
+            return tuple(i for i in columns if i is not None)
+    require_known([time], spare.values(), "time column")
+    raise AssertionError("a known name is found")
+
+
+def read_times(
+    time: TimeColumns,
+    table: Table,
+    cells: Mapping[int, pa.ChunkedArray],
+    options: ReadOptions,
+    notes: list[str],
+) -> stamps.Stamps:
+    column = time.parts[0]
+    header, sample = table.headers[column], table.sample[column]
+    if len(time.parts) > 1:
+        written = stamps.from_text(_joined([cells[i] for i in time.parts]), options.date_order)
+    elif pa.types.is_timestamp(cells[column].type):
+        written = stamps.from_datetimes(cells[column])
+    elif re.fullmatch(_COMPACT, sample[0]) or (
+        is_text(cells[column]) and table.kinds[column] != "number"
+    ):
+        written = stamps.from_text(cells[column], options.date_order)
+        if table.kinds[column] == "clock" and all(cell.count(":") < 2 for cell in sample):
+            notes.append(f"read {sample[0]} as hours and minutes")
+    else:
+        numbers = to_numbers(cells[column], options.decimal or table.decimal, header)
+        notes += [f"{header}: {note}" for note in numbers.notes if "missing" not in note]
+        unit = table.units[column] or numbers.unit
+        written = stamps.from_numbers(numbers.values, header, unit, options.time_unit, notes)
+    if time.milliseconds is not None and not any(np.any(t % 1 > 0) for t in written.shown.values()):
+        extra = to_numbers(cells[time.milliseconds], ".", "milliseconds").values / 1000
+        if np.nanmax(extra, initial=0) < 1:
+            written = replace(written, shown={o: t + extra for o, t in written.shown.items()})
+    if time.clock is not None and written.seconds is not None:
+        clock = read_times(TimeColumns(parts=(time.clock,)), table, cells, options, notes)
+        return replace(clock, seconds=written.seconds) if "" in clock.shown else written
+    return written
+
+
+def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    text, *others = (part.cast(pa.string()) for part in parts)
+    # Some reports write the date on each day's first row only.
+    text = pc.replace_substring_regex(pc.fill_null_forward(text), r" 00:00:00[.0]*$", "")
+    for joint, other in zip(" " if len(others) == 1 else "-- ::", others, strict=False):
+        text = pc.binary_join_element_wise(text, other, joint)
+    return pc.binary_join_element_wise(text, "00", ":") if len(others) == 3 else text
