@@ -8,6 +8,7 @@ import typer
 
 from mbctl.cli import bench_fe_node, control, identify, logs
 from mbctl.errors import InputError
+from mbctl.logs.notes import LogWarning
 
 app = typer.Typer(
     help="Learn a plant's dynamics from its log, and control it with MPC.",
@@ -34,7 +35,7 @@ bench.command("fe-node")(bench_fe_node.fe_node)
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(action="default", category=LogWarning):
             warnings.showwarning = lambda message, *_, **__: typer.echo(
                 f"mbctl: {message}", err=True
             )

@@ -63,7 +63,9 @@ def find_columns(table: Table, asked: Sequence[str], time: str | None, notes: li
         named = sorted(_named(_TAG, spare), key=lambda i: i not in texts)
         listed = [i for i in texts if {*map(folded, table.sample[i])} & {*map(folded, asked)}]
         lone = [i for i in numbers if i not in named]
-        tags = listed or named or (texts if values and not numbers else [])
+        stamps = table.sample[times[0].parts[-1]]
+        shared = 2 * len({*stamps}) <= len(stamps) and len(values + numbers) == 1
+        tags = listed or named or (texts if shared or (values and not numbers) else [])
         if tags and (values or len(lone) == 1):
             signals = {every[i]: Signal(column=i, time=times[0], flag=flag) for i in values or lone}
             return Columns(signals=signals, episode=episode, tag=tags[0], unit=unit)

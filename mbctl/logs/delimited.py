@@ -45,6 +45,8 @@ def read_columns(
         if len(odd["garbled"]) > max(10, above // 20):
             raise InputError(f"{source}: {where} do not have {len(layout.headers)} cells")
         notes.append(f"skipped {where}: garbled or cut off")
+    if not any(map(len, lines)):
+        raise InputError(f"{source} has no rows of times and readings")
     if odd["short"]:
         notes.append(
             f"took the last cells of the short {on_lines(np.array(odd['short']))} as empty"
@@ -94,7 +96,8 @@ def _block(
         if not "".join(cells).strip():
             continue
         cut_off = line == above + count and not text.endswith(("\n", "\r")) and len(cells) < named
-        if cut_off or len(cells) < 2 or _NOISE.search(row) or "".join(cells[width:]).strip():
+        least = width if layout.separator == " " else 2  # blanks do not show which cell is empty
+        if cut_off or len(cells) < least or _NOISE.search(row) or "".join(cells[width:]).strip():
             odd["garbled"].append(line)
             continue
         mended[line] = padded(cells, width)

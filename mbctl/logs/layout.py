@@ -22,7 +22,7 @@ DATE = (
 _CLOCK = r"\d+:\d\d?(?::\d\d?)?(?:[.,:]\d+)?(?: ?[ap]\.?m\.?)?(?: ?[a-z]{0,5}(?:[+-][\d:]+)?)"
 _KINDS = re.compile(
     r"(?P<number>[-+\u2212]?(?:\d[\d.,'\xa0\u202f]*|[.,]\d+)(?:e[-+]?\d+)?"
-    r"(?: ?[%°][a-z]?| [a-z][a-z/\d³]{0,5})?)"
+    r"(?: ?[%°][a-z]?|m?s|min|h| [a-z][a-z/\d³]{0,5})?)"
     rf"|(?P<clock>{_CLOCK})"
     rf"|(?P<stamp>{DATE}[-T_,@: ]+(?:{_CLOCK}|\d\d?\.\d\d\.\d\d|\d{{6}}Z?)|{_CLOCK},? {DATE}"
     rf"|(?:[a-z]+ )?{_MONTH} +\d\d? {_CLOCK} \d{{4}})",
@@ -94,12 +94,14 @@ def find_layout(text: str, asked: Sequence[str], source: str) -> Layout:
                 f"{lines[start] + 1}): is the separator also the decimal mark, or inside a name?"
             )
         headers, units = ["date", *headers], ["", *units]
+    if separator == " " and len(headers) != width:
+        raise InputError(f"{source} is lined up with blanks, so its names may hold none")
     width = max(width, _filled_width(headers))
     return Layout(
         separator=separator,
         lines_above=lines[start],
         skipped=[lines[i] + 1 for i in range(start) if i not in (top, unit_row)],
-        headers=[unescaped(name).removeprefix("# ") for name in padded(headers, width)],
+        headers=[unescaped(name) for name in padded(headers, width)],
         units=padded(units, width),
         sample=[list(cells) for cells in zip(*(padded(row, width) for row in body), strict=True)],
     )
@@ -116,6 +118,7 @@ def _filled_width(row: Sequence[str]) -> int:
 def _rows(text: str, separator: str) -> dict[int, list[str]]:
     """The first rows that are not blank, by the number of lines above each."""
     text = "".join(islice(io.StringIO(text, newline=""), SAMPLE_ROWS))
+    text = re.sub(r"(?m)^[#%] +", "", text)  # names behind a comment mark
     if separator == " ":
         text, separator = tabbed(text), "\t"
     rows, above = {}, 0

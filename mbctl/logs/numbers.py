@@ -111,7 +111,9 @@ def extract(texts: "pd.Series[str]", pattern: str) -> pd.DataFrame:
 
 
 def _floats(cells: pa.Array | pa.ChunkedArray) -> Floats:
-    return np.array(cells.cast(pa.float64(), safe=False), np.float64)
+    return np.require(
+        cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), requirements="W"
+    )
 
 
 def _swapped(text: pa.Array) -> pa.Array:

@@ -55,7 +55,7 @@ def in_order(rows: Rows, lines: Ints, source: str, options: ReadOptions, tally: 
             where = [lines[(group == first) & (values == each[first])][0] for each in (low, high)]
             raise InputError(
                 f"{source}: {name!r} has two values at one time, {low[first]:g} on line {where[0]} "
-                f"and {high[first]:g} on line {where[1]}: {_remedy(rows.time, clash, backward)}"
+                f"and {high[first]:g} on line {where[1]}: {_remedy(len(new) / len(starts), backward)}"
             )
         merged[name] = np.array(pd.Series(values).groupby(group).agg(options.duplicates))
         clashes |= clash
@@ -64,11 +64,11 @@ def in_order(rows: Rows, lines: Ints, source: str, options: ReadOptions, tally: 
     return Rows(rows.time[starts], merged)
 
 
-def _remedy(time: Floats, clash: Bools, backward: int) -> str:
-    if clash.mean() > 0.5 and not backward:
+def _remedy(rows_a_time: float, backward: int) -> str:
+    if rows_a_time > 1.5 and not backward:
         return f"if the times are too coarse (seconds lost?), set {option('duplicates')} to spread"
     choose = f"set {option('duplicates')} to first, last or mean"
-    if clash.mean() > 0.5:
+    if rows_a_time > 1.5:
         return f"if the time starts again, add an `episode` column; or {choose}"
     return f"{choose}; or give {option('timezone')} if the clocks went back"
 

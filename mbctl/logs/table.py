@@ -122,7 +122,7 @@ def _worksheet(path: Path, name: str | None, notes: list[str]) -> str:
             size = sum(member.file_size for member in archive.infolist())
         require_within(size, MOST_BYTES // 4, "bytes once unpacked", str(path))
     with path.open("rb") as file:
-        book = python_calamine.CalamineWorkbook.from_filelike(file)
+        book = python_calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False)
     require_known([name] if name else [], book.sheet_names, "sheet")
     sheets = [book.get_sheet_by_name(each) for each in ([name] if name else book.sheet_names)]
     sheet, *others = sorted(sheets, key=lambda each: -each.height)
