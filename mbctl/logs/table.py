@@ -122,9 +122,12 @@ def _worksheet(path: Path, name: str | None, notes: list[str]) -> str:
             size = sum(member.file_size for member in archive.infolist())
         require_within(size, MOST_BYTES // 4, "bytes once unpacked", str(path))
     with path.open("rb") as file:
-        book = python_calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+        book = python_calamine.CalamineWorkbook.from_filelike(file)
     require_known([name] if name else [], book.sheet_names, "sheet")
-    sheets = [book.get_sheet_by_name(each) for each in ([name] if name else book.sheet_names)]
+    sheets = [
+        book.get_sheet_by_name(each, load_merged_cells=False)
+        for each in ([name] if name else book.sheet_names)
+    ]
     sheet, *others = sorted(sheets, key=lambda each: -each.height)
     if others := [other for other in others if other.height]:
         if 2 * others[0].height > sheet.height:
