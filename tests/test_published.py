@@ -75,7 +75,7 @@ def test_a_noisy_log_gets_a_warning():
         ({"states": 3}, "the states are the 2 outputs"),
         ({"tolerance": 0.1}, "takes no tolerance"),
         ({"degree": 10**9}, "degree must be 1 to 8"),
-        ({"hidden": [2000, 2000]}, "the limit is 2,000,000"),
+        ({"hidden": [2000, 2000]}, "are 30,000 and 2,000,000"),
         ({"method": "levenberg-marquardt", "epochs": 5}, "'adam' only"),
         ({"method": "levenberg-marquardt", "hidden": [100, 100]}, "adam"),
     ],

@@ -30,6 +30,7 @@ from mbctl.progress import Progress
 
 LOSSES = {"absolute": torch.abs, "squared": torch.square}  # the paper's equation 6, algorithm 1
 HIGHEST_DEGREE = 8
+MOST_FEATURES = 30_000  # a batch keeps them all, several times over, for its gradient
 _STEEPEST = 10.0  # a longer gradient comes from a step that blew up
 _HELD_OUT = 16  # one part in so many serves the report, and chooses nothing
 
@@ -195,12 +196,13 @@ def _equations(like: Model, recipe: Recipe) -> FeNode:
         network_degree=recipe.degree,
         hidden=recipe.hidden,
     )
-    if (size := equations.parameter_count) > MOST_ADAM_PARAMETERS:
-        variables = len(equations.centre)
+    variables, size = len(equations.centre), equations.parameter_count
+    features = feature_count(variables, recipe.degree)
+    if size > MOST_ADAM_PARAMETERS or features > MOST_FEATURES:
         raise InputError(
-            f"degree {recipe.degree} in {variables} variables gives "
-            f"{feature_count(variables, recipe.degree):,} features, and the model {size:,} "
-            f"parameters; the limit is {MOST_ADAM_PARAMETERS:,}"
+            f"degree {recipe.degree} in {variables} variables gives {features:,} features, and the "
+            f"model {size:,} parameters; the limits are {MOST_FEATURES:,} and "
+            f"{MOST_ADAM_PARAMETERS:,}"
         )
     return equations
 
