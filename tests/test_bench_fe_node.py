@@ -65,7 +65,7 @@ def test_a_bad_option_is_one_line(command, option):
 @pytest.fixture(scope="module")
 def cluster():
     with LocalCluster(
-        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as local:
         yield local
 
@@ -98,3 +98,10 @@ def test_a_scheduler_that_does_not_answer_is_one_line(command, monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         status, _, error = command(f"{SMALL} --dask tcp://127.0.0.1:{deaf.getsockname()[1]}")
     assert status == 2 and "no Dask scheduler answers" in error and error.count("\n") == 1
+
+
+def test_a_cluster_without_workers_is_one_line(command, monkeypatch):
+    monkeypatch.setattr("mbctl.identify.workers._PATIENCE", 0.5)
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as empty:
+        status, _, error = command(f"{SMALL} --dask {empty.scheduler_address}")
+    assert status == 2 and "no worker answered" in error
