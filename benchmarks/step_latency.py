@@ -1,76 +1,100 @@
-"""Time `mpc.step`, estimator included, beside do-mpc on the same learned model and problem.
+"""Time `mpc.step`, estimator included, beside other MPC libraries on the same model and problem.
 
-Needs the `benchmarks` extra. Each controller runs its own plant, in alternating blocks of steps.
+Needs the `benchmarks` extra; acados takes part if `acados_template` can be imported. Each
+contestant runs its own plant, under the same disturbances, in alternating blocks of steps.
 """
 
+import argparse
+import importlib.util
 import time
-import warnings
+from functools import partial
 
-import casadi
-import gymnasium as gym
 import numpy as np
+from latency.acados_peer import QP_SOLVERS, Acados
+from latency.cases import CASES, KICK
+from latency.peers import Casadi, DoMpc, Mbctl, Mppi, Statement
 
-import mbctl
-
-HORIZON, STEPS, BLOCK, EPISODES = 40, 100, 20, 3
-TARGETS = {"obs0": 1.0, "obs1": 0.0, "obs2": 0.0}
-WEIGHTS = {"obs0": 1.0, "obs1": 1.0, "obs2": 0.1}
-MOVE_WEIGHT = 0.01
-
-
-def mbctl_controller(model):
-    mpc = mbctl.MPC(
-        model,
-        horizon=HORIZON,
-        targets=TARGETS,
-        weights=WEIGHTS,
-        move_weights={"action0": MOVE_WEIGHT},
-        limits={"action0": (-2, 2)},
-    )
-    return lambda x: mpc.step(dict(zip(TARGETS, x, strict=True))).inputs["action0"]
+BLOCK = 20
+FAST = {"mbctl": Mbctl, "mbctl, no restarts": partial(Mbctl, restarts=False)}
+if importlib.util.find_spec("acados_template"):
+    FAST |= {f"acados, {name}": partial(Acados, settings=each) for name, each in QP_SOLVERS.items()}
+SLOW = {
+    "fatrop": partial(Casadi, solver="fatrop"),
+    "IPOPT": partial(Casadi, solver="ipopt"),
+    "do-mpc": DoMpc,
+    "pytorch-mppi": Mppi,
+}
 
 
-def do_mpc_controller(model):
-    warnings.simplefilter("ignore")  # do-mpc's notes on its optional parts
-    import do_mpc
+def episode(statement, controller, number, timings, costs):
+    """Yields after each block of steps."""
+    case, rng = statement.case, np.random.default_rng(number)
+    x, last, total = case.starts[number], np.array(case.first_inputs), 0.0
+    controller.reset(x)
 
-    plant = do_mpc.model.Model("discrete", "MX")  # MX beats SX on dense layers
-    x, u = plant.set_variable("_x", "x", (3, 1)), plant.set_variable("_u", "u")
-    plant.set_rhs("x", model.to_casadi()[0](x, u))
-    plant.setup()
-    mpc = do_mpc.controller.MPC(plant)
-    mpc.settings.n_horizon, mpc.settings.t_step = HORIZON, model.dt
-    mpc.settings.supress_ipopt_output()
-    cost = casadi.dot(
-        casadi.DM(list(WEIGHTS.values())), (plant.x["x"] - list(TARGETS.values())) ** 2
-    )
-    mpc.set_objective(lterm=cost, mterm=cost)
-    mpc.set_rterm(u=MOVE_WEIGHT)
-    mpc.bounds["lower", "_u", "u"], mpc.bounds["upper", "_u", "u"] = -2, 2
-    mpc.setup()
-    mpc.x0 = np.array([-1.0, 0.0, 0.0])
-    mpc.set_initial_guess()
-    return lambda state: mpc.make_step(np.array(state)).item()
+    def timed(function, argument):
+        start = time.perf_counter()
+        result = function(argument)
+        timings.append(time.perf_counter() - start)
+        return result
+
+    for step in range(case.steps):
+        u = controller.control(x, timed)
+        u = np.clip(
+            np.nan_to_num(u),
+            *(side[len(x) :][: len(u)] for side in (statement.lower, statement.upper)),
+        )
+        x = x + KICK * case.model.state_spread.scale * rng.normal(size=len(x))
+        x = case.plant(x, np.r_[u, case.disturbances])
+        total, last = total + statement.cost(x, u, u - last), u
+        if step % BLOCK == BLOCK - 1:
+            yield
+    costs.append(total)
+
+
+def compare(name, makers, episodes, slow_episodes):
+    statement = Statement(CASES[name]())
+    controllers, set_up = {}, {}
+    for peer, make in makers.items():
+        start = time.perf_counter()
+        controllers[peer] = make(statement)
+        set_up[peer] = time.perf_counter() - start
+    timings, costs = ({peer: [] for peer in makers} for _ in range(2))
+    for number in range(episodes):
+        running = [
+            episode(statement, controller, number, timings[peer], costs[peer])
+            for peer, controller in controllers.items()
+            if peer not in SLOW or number < slow_episodes
+        ]
+        for _ in zip(*running, strict=True):
+            pass
+    for peer, seconds in timings.items():
+        median, ours = np.median(seconds), np.median(timings["mbctl"][: len(seconds)])
+        cost = sum(costs[peer]) / sum(costs["mbctl"][: len(costs[peer])])
+        print(
+            f"| {name} | {peer} | {1e3 * median:.3g} | {1e3 * np.mean(seconds):.3g} "
+            f"| {1e3 * np.quantile(seconds, 0.99):.3g} | {median / ours:.1f} "
+            f"| {set_up[peer]:.2f} | {cost:.3f} |",
+            flush=True,
+        )
 
 
 def main():
-    model = mbctl.fit(mbctl.collect(gym.make("Pendulum-v1"), episodes=20), degree=2, hidden=32)
-    makers = {"mbctl": mbctl_controller, "do-mpc": do_mpc_controller}
-    timings, returns = {name: [] for name in makers}, dict.fromkeys(makers, 0.0)
-    for seed in range(EPISODES):
-        loops = {name: (make(model), gym.make("Pendulum-v1")) for name, make in makers.items()}
-        states = {name: env.reset(seed=seed)[0] for name, (_, env) in loops.items()}
-        for _ in range(STEPS // BLOCK):
-            for name, (controller, env) in loops.items():
-                for _ in range(BLOCK):
-                    state, start = states[name].tolist(), time.perf_counter()
-                    torque = controller(state)
-                    timings[name].append(time.perf_counter() - start)
-                    states[name], reward, *_ = env.step([torque])
-                    returns[name] += reward / EPISODES
-    for name, seconds in timings.items():
-        print(f"{name:8} median {1e3 * np.median(seconds):8.3f} ms, return {returns[name]:.1f}")
-    print(f"ratio {np.median(timings['do-mpc']) / np.median(timings['mbctl']):.0f}")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument(
+        "--slow", nargs="*", choices=SLOW, default=list(SLOW), help="slow peers to run"
+    )
+    parser.add_argument("--episodes", type=int, choices=range(1, 11), default=10)
+    parser.add_argument("--slow-episodes", type=int, choices=range(1, 11), default=1)
+    arguments = parser.parse_args()
+    print(
+        "| Problem | Solver | Median [ms] | Mean | p99 | Median ratio | Set-up [s] | Cost ratio |"
+    )
+    print("|---" * 8 + "|")
+    for name in arguments.cases:
+        makers = FAST | {peer: SLOW[peer] for peer in arguments.slow}
+        compare(name, makers, arguments.episodes, arguments.slow_episodes)
 
 
 if __name__ == "__main__":

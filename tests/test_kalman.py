@@ -18,9 +18,9 @@ def test_on_a_linear_model_it_is_the_kalman_filter(seed):
     a, b = np.eye(3) + field @ series, series @ gain  # RK4's own polynomial
     x, covariance, u = np.zeros(3), np.eye(3), np.zeros(1)
     for k in range(40):
-        y = np.where(rng.random(2) < 0.6, rng.normal(size=2), np.nan)
+        y = np.where(rng.random(2) < 0.6, x[:2] + 0.1 * rng.normal(size=2), np.nan)
         if k:
-            u = rng.normal(size=1)
+            u = 0.1 * rng.normal(size=1)
             x, covariance = a @ x + b @ u, a @ covariance @ a.T + np.diag(state_noise**2)
         read = ~np.isnan(y)
         c = np.eye(2, 3)[read]

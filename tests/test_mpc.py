@@ -7,7 +7,6 @@ from plants import discretised, linear_model
 from scipy.linalg import solve_discrete_are
 
 import mbctl
-from mbctl.controllers.qp import solve_condensed
 from mbctl.estimate.kalman import KalmanFilter
 
 A, B = [[0.0, 1.0], [0.3, -0.2]], [[0.0], [1.0]]
@@ -19,18 +18,20 @@ def loop(mpc, a, b, steps, *, push=0.0, delay=0, **options):
     x, queue, rows = np.zeros(len(a)), [0.0] * (delay + 1), []
     for _ in range(steps):
         move = mpc.step({"y0": x[0], "u0": queue[-1]}, **options)
-        assert move.status == "ok"
+        assert "failed" not in move.status
         queue.append(move.inputs["u0"])
         rows.append((x[0], queue[-1]))
         x = a @ x + b[:, 0] * (queue[-1 - delay] + push)
     return np.array(rows).T
 
 
-def test_without_limits_it_is_the_lqr():
+@pytest.mark.parametrize(("horizon", "terminal_cost"), [(200, False), (1, True), (4, True)])
+def test_without_limits_it_is_the_lqr(horizon, terminal_cost):
     model = linear_model(A, B, outputs=2, dt=0.1, noise=np.full(2, 1e-9), state_noise=np.ones(2))
     mpc = mbctl.MPC(
         model,
-        horizon=200,
+        horizon=horizon,
+        terminal_cost=terminal_cost,
         targets={"y0": 0, "y1": 0},
         weights={"y0": 3.0, "y1": 0.5, "u0": 0.2},
         move_weights={"u0": 0},
@@ -40,27 +41,10 @@ def test_without_limits_it_is_the_lqr():
     cost = solve_discrete_are(a, b, np.diag([3, 0.5]), 0.2)
     gain = np.linalg.solve(0.2 + b.T @ cost @ b, b.T @ cost @ a)
     for x in np.random.default_rng(0).uniform(-0.3, 0.3, (5, 2)):
+        mpc.reset()
         assert mpc.step({"y0": x[0], "y1": x[1]}).inputs["u0"] == pytest.approx(
             -(gain @ x)[0], rel=1e-5
         )
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_riccati_and_daqp_agree_with_limits_active(seed):
-    rng = np.random.default_rng(seed)
-    field, gain = rng.normal(0, 0.1, (3, 3)) - 0.2 * np.eye(3), rng.normal(0, 0.3, (3, 2))
-    mpc = mbctl.MPC(
-        linear_model(field, gain, outputs=2, driver_delays=np.array([0, 2.4])),
-        horizon=15,
-        targets={"y0": 1.5, "y1": -1},
-        limits={"u0": (-0.5, 0.5), "y0": (None, 0.4)},
-        rate_limits={"u1": 0.1},
-    )
-    mpc.step({"y0": 0, "y1": 0})
-    qp = mpc._solver._qp
-    riccati = qp.rows.copy()
-    assert qp.side[3:].any() and solve_condensed(qp)
-    np.testing.assert_allclose(qp.rows, riccati, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -106,6 +90,36 @@ def test_a_forecast_and_a_coming_target_move_the_input_early():
     assert plan(forecast={"d0": coming})[9] < -0.3 < 0.3 < plan(targets={"y0": coming})[8]
 
 
+def test_a_clean_model_rejects_a_push_quickly():
+    clean = {"noise": np.array([1e-9]), "state_noise": np.array([1e-8]), "state_is_measured": True}
+    mpc = mbctl.MPC(linear_model([[-0.05]], [[0.1]], **clean), targets={"y0": 0})
+    y = np.abs(loop(mpc, [[-0.05]], [[0.1]], 80, push=0.5)[0])
+    assert y[-1] < 1e-3 * y.max()
+
+
+def test_a_longer_control_period_has_no_offset():
+    mpc = mbctl.MPC(linear_model([[-0.2]], [[0.3]]), dt=2.5, horizon=8, targets={"y0": 1})
+    assert loop(mpc, [[-0.2]], [[0.3]], 100, push=0.2)[0, -1] == pytest.approx(1, abs=1e-6)
+
+
+def test_the_plan_stays_where_the_model_has_data():
+    model = linear_model([[-0.2]], [[0.4]])  # its data span -2 to 2
+    careful, bold = (mbctl.MPC(model, targets={"y0": 6}, explore=each) for each in (False, True))
+    assert "the target of y0 is outside the range" in careful.step({"y0": 0}).status
+    assert loop(careful, [[-0.2]], [[0.4]], 60)[0, -1] == pytest.approx(2.2, abs=1e-3)
+    assert loop(bold, [[-0.2]], [[0.4]], 60)[0, -1] == pytest.approx(6, abs=1e-3)
+
+    weak = mbctl.MPC(linear_model([[-0.2]], [[0.05]]), targets={"y0": 1}, limits={"u0": (-9, 9)})
+    move = [weak.step({"y0": 0.5}) for _ in range(20)][-1]
+    assert move.inputs["u0"] == pytest.approx(2.2) and "u0 is held at the edge" in move.status
+
+
+def test_an_unread_input_starts_from_what_the_outputs_imply():
+    mpc = mbctl.MPC(mbctl.load("furnace"), targets={"o2": 3.2}, rate_limits={"air": 2})
+    air = mpc.step({"o2": 3.2, "coal": 62}).inputs["air"]
+    assert air == pytest.approx(5.834 * 62 / (1 - 3.2 / 21), abs=2)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -116,6 +130,14 @@ def test_a_forecast_and_a_coming_target_move_the_input_early():
         ({"horizon": 0}, "horizon"),
         ({"solver": "magic"}, "solver"),
         ({"dt": 0.5}, "whole multiples"),
+        ({"targets": {"o2": np.nan}}, "finite"),
+        ({"time_budget": 0}, "time_budget"),
+        ({"safe_inputs": {"air": 300}, "limits": {"air": (400, 600)}}, "outside its limits"),
+        ({"cost": "oxygen ** 2"}, "'oxygen'"),
+        ({"cost": "__import__('os')"}, "function"),
+        ({"cost": "o2 ^ 2"}, "power"),
+        ({"cost": lambda s: [s.o2]}, "one number"),
+        ({"until": "o2 > 3", "solver": "rti"}, "'sampling'"),
     ],
 )
 def test_a_bad_problem_is_refused(options, cause):

@@ -33,6 +33,7 @@ class Controller(Protocol):
     def dt(self) -> float:
         """Seconds between calls of `step`."""
 
-    def step(self, reading: Mapping[str, float], *, targets: Mapping[str, Any] | None) -> Move: ...
+    def step(self, reading: Mapping[str, float], *, targets: Mapping[str, Any] | None) -> Move:
+        """A controller is also given `forecast=`, but only by a task that offers one."""
 
     def reset(self) -> None: ...

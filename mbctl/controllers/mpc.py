@@ -1,32 +1,52 @@
 """Model predictive control: readings in, a move out."""
 
+import importlib
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from time import perf_counter
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mbctl.arrays import Floats
+from mbctl.controllers.cost import Formula
+from mbctl.controllers.guard import Guard
 from mbctl.controllers.move import Move
-from mbctl.controllers.problem import Problem, Situation, Solver
-from mbctl.controllers.rti import RealTimeIteration
-from mbctl.errors import InputError, require_known
+from mbctl.controllers.problem import Problem
+from mbctl.controllers.readings import Readings
+from mbctl.controllers.schedule import Schedule
+from mbctl.controllers.settings import Limits
+from mbctl.controllers.situation import Situation, Solver
+from mbctl.controllers.status import Flag, describe
+from mbctl.controllers.terminal import SteadyState
+from mbctl.errors import require_known
 from mbctl.estimate.kalman import KalmanFilter
 from mbctl.estimate.protocol import Estimator
 from mbctl.models.model import Model
 from mbctl.models.sampled import Sampled
 
-SOLVERS: dict[str, Callable[[Problem, Situation], Solver]] = {"rti": RealTimeIteration}
+# Each is imported when it is asked for, as some bring in torch or CasADi.
+SOLVERS = {
+    "rti": ("newton", "RealTimeIteration"),
+    "sqp": ("newton", "Sqp"),
+    "casadi": ("ipopt", "Ipopt"),
+    "shooting": ("shooting", "GradientShooting"),
+    "sampling": ("sampling", "CrossEntropy"),
+}
 
 
 class MPC:
-    """Plans `horizon` steps ahead on `model`, and returns the first move of each plan.
+    """Plans `horizon` steps of `dt` ahead on `model`, and returns the first move of each plan.
 
     Everything is by signal name and in physical units. `weights` multiply squared distances from
     `targets`, and `move_weights` squared changes of inputs; an input with a weight and no target
-    aims at 0. `limits` are hard on inputs and soft on outputs. `rate_limits` are per second.
+    aims at 0. `cost` adds a formula of the signals to each stage, and nothing counts after the
+    stage at which `until` is true. `limits` are hard on inputs and soft on outputs. `rate_limits`
+    are per second. `explore` lets the plan leave the range of the model's data.
+
+    The solver is "rti", or "sampling" where an input is discrete or there is an `until`.
+    `restarts` lets it try other starting plans while the target is out of its reach, and it stops
+    after `time_budget` seconds. If it keeps failing, the inputs go to `safe_inputs` or are held.
     """
 
     def __init__(
@@ -38,52 +58,63 @@ class MPC:
         targets: Mapping[str, ArrayLike] | None = None,
         weights: Mapping[str, float] | None = None,
         move_weights: Mapping[str, float] | None = None,
-        limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+        cost: Formula | None = None,
+        until: Formula | None = None,
+        terminal_cost: bool = True,
+        limits: Limits | None = None,
         rate_limits: Mapping[str, float] | None = None,
-        solver: str | Callable[[Problem, Situation], Solver] = "rti",
+        explore: bool = False,
+        solver: str | Callable[[Problem, Situation], Solver] | None = None,
+        restarts: bool = True,
+        time_budget: float | None = None,
+        safe_inputs: Mapping[str, float] | None = None,
         estimator: Estimator | None = None,
     ) -> None:
         self.model, self.signals = model, model.signals
         self.dt = model.dt if dt is None else dt
-        self.problem = problem = Problem.of(
+        self.problem = problem = Problem(
             Sampled(model, self.dt),
             horizon=horizon,
             weights=weights or {},
             move_weights=move_weights or {},
             limits=limits or {},
             rate_limits=rate_limits or {},
+            cost=cost,
+            until=until,
+            explore=explore,
+            restarts=restarts,
+            time_budget=math.inf if time_budget is None else time_budget,
         )
         weighted_inputs = set(weights or ()) & set(self.signals.inputs)
-        self.targets = {**dict.fromkeys(weighted_inputs, 0.0), **(targets or {})}
-        self._estimator = estimator or KalmanFilter()
-        self._delays = problem.sampled.driver_taps.whole.tolist()
-        self._situation = Situation(
-            estimate=np.zeros((2, model.sizes[0])),
-            history=np.zeros((max(self._delays) + 2, model.sizes[1])),
-            forecast=np.zeros((problem.stages, len(self.signals.disturbances))),
-            targets=np.zeros((problem.stages, len(problem.names))),
+        self.situation = situation = Situation.of(problem)
+        self._flags = flags = np.zeros(len(self.signals.names), np.int64)
+        self._readings = readings = Readings(problem, flags)
+        self._previous, self._commands = readings.history[0], readings.drivers[: len(problem.reach)]
+        self._guard = Guard(problem, situation, readings, flags, safe_inputs or {})
+        self._schedule = Schedule(
+            problem,
+            situation,
+            readings,
+            flags,
+            reached=self._guard.reached,
+            targets={**dict.fromkeys(weighted_inputs, 0.0), **(targets or {})},
+            terminal_cost=terminal_cost,
         )
-        if isinstance(solver, str):
-            require_known([solver], SOLVERS, "solver")
-            solver = SOLVERS[solver]
-        self._solver = solver(problem, self._situation)
+        self._estimator = estimator or KalmanFilter()
+        if not callable(solver):
+            name = solver or ("sampling" if problem.levels.size or problem.ends else "rti")
+            require_known([name], SOLVERS, "solver")
+            module, kind = SOLVERS[name]
+            solver = getattr(importlib.import_module(f"mbctl.controllers.solvers.{module}"), kind)
+        self.solver: Solver = solver(problem, situation)
         self.reset()
 
     def reset(self) -> None:
         """Forget all readings, plans and changes of target."""
         self._tracker = self._estimator.start(self.problem.sampled)
-        self._solver.reset()
-        self._situation.targets[:] = np.nan
-        _schedule(self._situation.targets, self.problem.names, self.targets, "target")
-        self._unseen = set(self.signals.disturbances + self.signals.outputs)
+        for part in (self._readings, self._schedule, self._guard, self.solver):
+            part.reset()
         self._started = False
-        self._drivers = self.model.driver_spread.centre.copy()
-        inputs = slice(len(self.signals.inputs))
-        self._drivers[inputs] = np.clip(
-            self._drivers[inputs],
-            self.problem.lower[-inputs.stop :],
-            self.problem.upper[-inputs.stop :],
-        )
 
     def step(
         self,
@@ -98,68 +129,56 @@ class MPC:
         they were really applied. A target stays until it is changed. A target (from the next
         sample on) or a disturbance's `forecast` (from now on) may be an array over the horizon.
         """
-        situation, drivers, m = self._situation, self._drivers, len(self.signals.inputs)
-        self._check_names(reading)
-        if self._started:
-            situation.targets[:-1] = situation.targets[1:]
-        _schedule(situation.targets, self.problem.names, targets or {}, "target")
-        situation.history[1:] = situation.history[:-1]
-        situation.history[0] = drivers
-        for j, name in enumerate(self.signals.drivers):
-            if math.isfinite(value := _number(reading.get(name))):
-                drivers[j] = value
-        situation.history[0, :m] = drivers[:m]
+        deadline = perf_counter() + self.problem.time_budget
+        readings, guard = self._readings, self._guard
+        readings.take(reading)
+        bad_targets = self._schedule.aim(targets) if targets else ()
+        bad_forecasts = self._schedule.foresee(forecast) if forecast else ()
+        readings.screen()
         if not self._started:
-            situation.history[:], self._started = drivers, True
-        situation.forecast[:] = drivers[m:]
-        _schedule(situation.forecast, self.signals.disturbances, forecast or {}, "forecast")
+            self._start()
+        self._schedule.write()
+        for name in bad_targets:
+            self._flags[self.signals.names.index(name)] |= Flag.BAD_TARGET
+        for name in bad_forecasts:
+            self._flags[self.signals.names.index(name)] |= Flag.BAD_FORECAST
 
-        outputs = np.array([_number(reading.get(name)) for name in self.signals.outputs])
-        situation.estimate[:] = self._tracker.update(situation.history[0], drivers, outputs)
-        return self._move(self._solver.solve())
+        failure = self._plan(deadline)
+        remarks = []
+        if guard.commit(not failure):
+            if guard.fallback:
+                remarks.append(f"{failure or 'solver failed'}: {guard.fallback}")
+            remarks += describe(self._flags, self.signals.names)
+        if self.solver.note and not guard.fallback:
+            remarks.append(self.solver.note)
+        if perf_counter() > deadline:
+            remarks.append("over the time budget")
+        inputs = dict(zip(self.signals.inputs, self._commands.tolist(), strict=True))
+        return Move(inputs, "; ".join(remarks) or "ok", partial(guard.named, guard.snapshot()))
 
-    def _move(self, plan: Floats | None) -> Move:
-        problem, p = self.problem, len(self.signals.outputs)
-        inputs = {}
-        for j, name in enumerate(self.signals.inputs):
-            last, reach = self._drivers[j], problem.reach[j]
-            value = last if plan is None else plan[self._delays[j], p + j]
-            value = min(max(value, problem.lower[p + j]), problem.upper[p + j])
-            self._drivers[j] = inputs[name] = float(min(max(value, last - reach), last + reach))
-        if plan is None:
-            return Move(inputs, "solver failed: holding the inputs")
-        return Move(inputs, "ok", partial(self._named, plan.copy()))
+    def _plan(self, deadline: float) -> str:
+        """Estimate and solve. Returns what failed, if anything did."""
+        readings, part = self._readings, "estimator"
+        try:
+            estimate = self._tracker.update(self._previous, readings.drivers, readings.outputs)
+            self.situation.estimate[:] = estimate
+            for output in getattr(self._tracker, "doubted", ()):
+                self._flags[len(readings.drivers) + output] |= Flag.WILD
+                readings.outputs[output] = np.nan
+            part = "solver"
+            if (plan := self.solver.solve(deadline)) is None:
+                return "solver failed" if np.isfinite(estimate).all() else "estimator failed"
+            self._guard.offered[:] = plan
+        except Exception as error:  # the plant needs a move, whatever went wrong
+            self.solver.reset()
+            return f"{part} failed ({type(error).__name__})"
+        return ""
 
-    def _named(self, plan: Floats) -> dict[str, Floats]:
-        starts = [0] * len(self.signals.outputs) + self._delays
-        return {
-            name: plan[starts[i] : starts[i] + self.problem.horizon, i]
-            for i, name in enumerate(self.problem.names)
-        }
-
-    def _check_names(self, reading: Mapping[str, float]) -> None:
-        """Other tags may come along, unless one might be a misspelling of a signal never read."""
-        if self._unseen:
-            self._unseen.difference_update(reading.keys())
-        if self._unseen:
-            require_known(reading.keys(), self.signals.names, "signal")
-
-
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError):  # None, or a status word
-        return math.nan
-
-
-def _schedule(
-    table: Floats, names: tuple[str, ...], given: Mapping[str, ArrayLike], what: str
-) -> None:
-    """Write numbers or arrays into the columns of `table`. An array's last value stays."""
-    require_known(given, names, f"signal for a {what}")
-    for name, value in given.items():
-        values = np.array(value, float, ndmin=1)[: len(table)]
-        if values.ndim != 1 or not len(values) or not np.isfinite(values).all():
-            raise InputError(f"the {what} of {name!r} must be a finite number or a list of them")
-        column = table[:, names.index(name)]
-        column[: len(values)], column[len(values) :] = values, values[-1]
+    def _start(self) -> None:
+        """Take the plant to have been at rest, with the inputs that its outputs imply if unread."""
+        problem, readings, m = self.problem, self._readings, len(self._commands)
+        unread = readings.seen[:m] == 0
+        if np.isfinite(problem.reach[unread]).any() and np.isfinite(readings.outputs).any():
+            known = np.r_[readings.outputs, np.where(unread, np.nan, self._commands)]
+            self._commands[unread] = SteadyState(problem, known, readings.drivers).inputs[unread]
+        readings.history[:], readings.seen[:m], self._started = readings.drivers, 1, True

@@ -3,140 +3,154 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import cached_property
 
 import numpy as np
 
 from mbctl.arrays import Floats
-from mbctl.errors import InputError, require_known
+from mbctl.controllers.bends import bends
+from mbctl.controllers.cost import Formula, OwnCost
+from mbctl.controllers.settings import Limits, amounts, level_table, ranges
+from mbctl.errors import InputError
+from mbctl.models.compiled.machine import Tape
+from mbctl.models.compiled.record import record
+from mbctl.models.ops import Ops, Vector
+from mbctl.models.physical import Physical
 from mbctl.models.sampled import Sampled
 
 LONGEST_HORIZON = 1000
+WEIGHT, TARGET, PRICE, LOWER, UPPER, STIFFNESS = range(6)
+"""A row r costs weight (r - target)² + price r + stiffness (distance outside its limits)²."""
+
 _MOVE_WEIGHT = 1.0  # on a move of one input scale, against 1 on an error of one output scale
-_SOFT_WEIGHT = 1e3  # on passing a soft limit, against the weights of all targets together
+_MARGIN = 0.05  # of the data's range, by which a model is trusted beyond it
+# Each of these is for one scale of its signal, against the largest weight.
+_LEAST_MOVE_WEIGHT = 1e-10  # keeps a move that changes nothing from being arbitrary
+_BEYOND_DATA = 10.0
+_SOFT = 1e3
+_HARD = 1e8  # for a solver that treats a hard limit as a penalty
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Problem:
-    """Minimise, over stages k = 0 .. stages - 1 and with s[k] = (y[k + 1], v[k]),
+    """Minimise the price of every stage's rows, plus a terminal cost, within the inputs' limits.
 
-        sum  weights (s - targets)² + move_weights (v[k] - v[k - 1])² + soft_weights excess(y)²
-
-    subject to lower <= v <= upper and |v[k] - v[k - 1]| <= reach. `excess` is how far an output is
-    outside its own lower and upper. Arrays over signals hold the outputs, then the inputs.
+    Stage k leads from x[k] to x[k + 1] under the inputs v[k]. Its rows are the outputs at
+    x[k + 1], the terms of the user's cost, copies of the outputs that need two pairs of
+    limits, v[k], and v[k] - v[k - 1]. The limits of the last two groups are hard.
 
     Dead time adds no state. v[k] is the command that *arrives* at stage k, so for an input that is
     d samples late the first d stages are given and the move to make now is v[d].
     """
 
-    sampled: Sampled
-    horizon: int
-    weights: Floats
-    move_weights: Floats
-    soft_weights: Floats
-    lower: Floats
-    upper: Floats
-    reach: Floats
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         sampled: Sampled,
         *,
         horizon: int,
         weights: Mapping[str, float],
         move_weights: Mapping[str, float],
-        limits: Mapping[str, tuple[float | None, float | None]],
+        limits: Limits,
         rate_limits: Mapping[str, float],
-    ) -> Problem:
-        model = sampled.model
-        inputs, outputs = model.signals.inputs, model.signals.outputs
+        cost: Formula | None,
+        until: Formula | None,
+        explore: bool,
+        restarts: bool,
+        time_budget: float,
+    ) -> None:
+        model, signals = sampled.model, sampled.model.signals
+        inputs, p, m = signals.inputs, len(signals.outputs), len(signals.inputs)
         if not inputs:
             raise InputError("the model has no input to control with")
         if horizon not in range(1, LONGEST_HORIZON + 1):
             raise InputError(f"horizon must be 1 to {LONGEST_HORIZON} steps, not {horizon}")
-        p = len(outputs)
-        scale = np.concatenate(
-            [model.output_spread.scale, model.driver_spread.scale[: len(inputs)]]
+        if not time_budget > 0:
+            raise InputError(f"time_budget must be more than 0 seconds, not {time_budget}")
+        self.sampled, self.model, self.horizon = sampled, model, int(horizon)
+        self.restarts, self.time_budget, self.ends = restarts, time_budget, until is not None
+        self.delays = sampled.driver_taps.whole[:m]
+        self.stages = self.horizon + int(self.delays.max())
+        self.levels = level_table(signals)
+        self.own = None if cost is until is None else OwnCost.of(cost, until, signals)
+
+        # These are by `names`.
+        self.names = signals.outputs + inputs
+        self.scale, lowest, highest = (
+            np.concatenate([vars(model.output_spread)[key], vars(model.driver_spread)[key][:m]])
+            for key in ("scale", "lower", "upper")
         )
-        weight = _by_name(weights, outputs + inputs, scale**-2, "weight")
-        lower, upper = _limits(limits, outputs + inputs, model.signals.bounds, inputs)
-        return cls(
-            sampled=sampled,
-            horizon=int(horizon),
-            weights=weight,
-            move_weights=_by_name(
-                move_weights, inputs, _MOVE_WEIGHT / scale[p:] ** 2, "move weight"
+        self.limits = ranges(limits, self.names, signals)
+        self.usual = np.array([lowest, highest])
+        learned = not isinstance(model.equations, Physical)  # whose ranges only stand in for limits
+        applies = learned | (np.isinf(self.limits) & (np.arange(p + m) >= p))
+        self.trusted = _widened(self.usual, applies & (not explore))
+        spread = model.driver_spread
+        disturbances = np.array([spread.lower[m:], spread.upper[m:]])
+        self.trusted_disturbances = _widened(disturbances, learned and not explore)
+
+        # The data's limits go on an output's own row, or on a copy where the user's are there.
+        given = np.isfinite(self.limits[:, :p]).any(0)
+        self._copied = np.flatnonzero(given & np.isfinite(self.trusted[0, :p]))
+        self.own_rows = slice(p, p + (len(self.own.weights) if self.own else 0))
+        first = self.own_rows.stop + len(self._copied)
+        self.fences = np.where(np.isfinite(self.trusted[0, :p]), np.arange(p), -1)
+        self.fences[self._copied] = np.arange(self.own_rows.stop, first)
+        self.inputs, self.moves = slice(first, first + m), slice(first + m, first + 2 * m)
+        self.columns = np.r_[:p, self.inputs]  # the row of each of `names`
+        self.reach = amounts(rate_limits, inputs, np.full(m, np.inf), "rate limit") * sampled.dt
+        smooth = np.array([name not in signals.levels for name in inputs])
+        self.terms = self._terms(
+            amounts(weights, self.names, self.scale**-2, "weight"),
+            amounts(
+                move_weights, inputs, smooth * _MOVE_WEIGHT / self.scale[p:] ** 2, "move weight"
             ),
-            soft_weights=_SOFT_WEIGHT * max((weight * scale**2).max(), 1.0) / scale[:p] ** 2,
-            lower=lower,
-            upper=upper,
-            reach=_by_name(rate_limits, inputs, np.full(len(inputs), np.inf), "rate limit")
-            * sampled.dt,
         )
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        signals = self.sampled.model.signals
-        return signals.outputs + signals.inputs
+    def rows(self, ops: Ops, x: Vector, u: Vector, theta: Vector) -> Vector:
+        """A stage's rows but the moves, from the state that it ends in and its drivers."""
+        y = self.model.equations.output(ops, x, u, theta)
+        own = [self.own.equations.output(ops, y, u, theta)] if self.own else []
+        return ops.concat([y, *own, ops.take(y, self._copied), ops.take(u, range(len(self.reach)))])
 
-    @property
-    def stages(self) -> int:
-        """The horizon, counted from when the latest input arrives."""
-        return self.horizon + int(self.sampled.driver_taps.whole[: len(self.reach)].max())
+    @cached_property
+    def row_tape(self) -> Tape:
+        return record(self.rows, self.model.sizes[:2], self.model.parameters)
+
+    @cached_property
+    def bends(self) -> Floats:
+        return bends(self.sampled)
+
+    def require_smooth(self, solver: str) -> None:
+        """Refuse what a solver that follows derivatives cannot honour."""
+        if self.levels.size or self.ends:
+            part = "a discrete input" if self.levels.size else "`until`"
+            raise InputError(f"the solver {solver!r} cannot take {part}: use 'sampling'")
+
+    def _terms(self, weights: Floats, move_weights: Floats) -> Floats:
+        """(rows, 6). A signal's weight counts only once it has a target."""
+        p = self.model.sizes[2]
+        terms = np.zeros((self.moves.stop, 6))
+        terms[:, LOWER], terms[:, UPPER] = -np.inf, np.inf
+        terms[self.columns, WEIGHT] = weights
+        if self.own:
+            terms[self.own_rows, WEIGHT] = self.own.weights
+            terms[self.own_rows, PRICE] = self.own.prices
+        sizes = np.r_[weights * self.scale**2, move_weights * self.scale[p:] ** 2, 1.0]
+        largest = sizes.max() / self.scale**2
+        terms[self.moves, WEIGHT] = np.maximum(move_weights, _LEAST_MOVE_WEIGHT * largest[p:])
+
+        limits = terms[:, LOWER : UPPER + 1].T
+        limits[:, :p], terms[:p, STIFFNESS] = self.limits[:, :p], _SOFT * largest[:p]
+        fenced = np.flatnonzero(self.fences >= 0)
+        limits[:, self.fences[fenced]] = self.trusted[:, fenced]
+        terms[self.fences[fenced], STIFFNESS] = _BEYOND_DATA * largest[fenced]
+        limits[:, self.inputs] = np.clip(self.trusted[:, p:], *self.limits[:, p:])
+        limits[:, self.moves] = -self.reach, self.reach
+        terms[self.inputs.start :, STIFFNESS] = np.tile(_HARD * largest[p:], 2)
+        return terms
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Situation:
-    """What changes from sample to sample. The controller writes these arrays in place."""
-
-    estimate: Floats  # (2, states): the state, and the drift that each step adds
-    history: Floats  # (age, drivers): row 0 acted over the last period
-    forecast: Floats  # (stages, disturbances): from now on
-    targets: Floats  # (stages, outputs + inputs): NaN for none
-
-
-class Solver(Protocol):
-    """Built from a `Problem` and its `Situation`."""
-
-    def solve(self) -> Floats | None:
-        """The plan s (stages, outputs + inputs) for the situation now, or None on failure."""
-
-    def reset(self) -> None:
-        """Forget the last plan."""
-
-
-def _by_name(
-    given: Mapping[str, float], names: tuple[str, ...], default: Floats, what: str
-) -> Floats:
-    require_known(given, names, f"signal for a {what}")
-    for name, value in given.items():
-        if not (value >= 0 and (value < np.inf or what == "rate limit")):
-            raise InputError(f"the {what} of {name!r} must be a number, 0 or more, not {value}")
-    return np.array(
-        [given.get(name, value) for name, value in zip(names, default, strict=True)], float
-    )
-
-
-def _limits(
-    given: Mapping[str, Any],
-    names: tuple[str, ...],
-    bounds: Mapping[str, tuple[float, float]],
-    inputs: tuple[str, ...],
-) -> tuple[Floats, Floats]:
-    require_known(given, names, "signal for a limit")
-    lower, upper = np.full(len(names), -np.inf), np.full(len(names), np.inf)
-    for i, name in enumerate(names):
-        pair = given.get(name, bounds.get(name) if name in inputs else None)
-        if pair is None:
-            continue
-        if np.shape(pair) != (2,):
-            raise InputError(f"the limits of {name!r} must be (lower, upper), not {pair}")
-        lower[i] = -np.inf if pair[0] is None else pair[0]
-        upper[i] = np.inf if pair[1] is None else pair[1]
-        if not lower[i] <= upper[i]:
-            raise InputError(
-                f"the limits of {name!r} are crossed: lower {pair[0]}, upper {pair[1]}"
-            )
-    return lower, upper
+def _widened(usual: Floats, applies: np.ndarray | bool) -> Floats:
+    """(2, signals): how far a plan may go without leaving what the model knows."""
+    outward = np.array([[-1.0], [1.0]])
+    margin = np.where(applies, _MARGIN * np.ptp(usual, axis=0), np.inf)
+    return np.asarray(usual + outward * margin)

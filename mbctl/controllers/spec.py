@@ -12,12 +12,19 @@ from mbctl.models.model import Model
 class Spec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     horizon: int = 50
     dt: float | None = None
-    solver: str = "rti"
     targets: dict[str, float] = {}
     weights: dict[str, float] = {}
     move_weights: dict[str, float] = {}
     limits: dict[str, tuple[float, float]] = {}
     rate_limits: dict[str, float] = {}
+    cost: str | None = None
+    until: str | None = None
+    terminal_cost: bool = True
+    explore: bool = False
+    solver: str | None = None
+    restarts: bool = True
+    time_budget: float | None = None
+    safe_inputs: dict[str, float] = {}
 
     @classmethod
     def read(cls, path: PathLike) -> Spec:

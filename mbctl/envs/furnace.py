@@ -24,7 +24,7 @@ class FurnaceEnv(gym.Env[Floats, Floats]):
 
     An observation is coal, the air really applied, and each sensor's last reading. `info` holds
     `fresh` (which of those are new), `targets`, `truth` (outputs without noise or dead time) and
-    `breach` (the oxygen ran out).
+    `breach` (the oxygen ran out). With a preview, it also holds `coming_targets` and `forecast`.
     """
 
     def __init__(
@@ -131,4 +131,8 @@ class FurnaceEnv(gym.Env[Floats, Floats]):
             "truth": truth,
             "breach": truth["o2"] <= 0,
         }
+        if ahead := self.scenario.preview:
+            first = min(now + 1, self.scenario.duration)
+            info["coming_targets"] = {"o2": self._target[first : first + ahead].copy()}
+            info["forecast"] = {"coal": self._coal[now : now + ahead + 1].copy()}
         return np.array([self._coal[now], self._air, *self._readings]), info

@@ -29,7 +29,8 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     """The defaults are the full control scenario. An episode starts steady, on target.
 
     `coal` ramps between its points; the others step at theirs. `air_demand` and `heating_value`
-    are the coal's quality, as factors on the nominal values.
+    are the coal's quality, as factors on the nominal values. The controller is told the coal and
+    the target for the next `preview` seconds.
     """
 
     duration: Annotated[int, Meta(gt=0, le=10_000_000)] = 1800
@@ -37,6 +38,7 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     target: Points = ((0, 3.2), (450, 3.5), (1000, 2.9), (1400, 3.2))
     air_demand: Points = ((0, 1.0), (900, 1.02), (1600, 0.99))
     heating_value: Points = ((0, 1.0),)
+    preview: Annotated[int, Meta(ge=0)] = 0
     sensors: dict[str, Sensor] = msgspec.field(default_factory=lambda: {"o2": ANALYSER})
 
     def __post_init__(self) -> None:

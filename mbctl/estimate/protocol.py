@@ -7,7 +7,10 @@ from mbctl.models.sampled import Sampled
 
 
 class Tracker(Protocol):
-    """One run of an estimator. It sees each sample once, in order."""
+    """One run of an estimator. It sees each sample once, in order.
+
+    It may have an attribute `doubted`: the outputs, by position, whose last reading it left out.
+    """
 
     def update(self, previous: Floats, drivers: Floats, outputs: Floats) -> Floats:
         """Return (2, states): the state now, and the drift that is added to each step from it.

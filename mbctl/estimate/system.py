@@ -17,6 +17,7 @@ from mbctl.models.steady import steady_states
 
 _UNKNOWN_NOISE = 0.03  # output scales, for a model that was not fitted
 _LEAST_NOISE = 1e-5  # output scales; the covariance loses its digits below this
+_MEASURED_GAIN = 0.15  # the share of a step's error that is taken for drift
 _FIRST_DRIFT = 3.0  # noise units: how far off a model may be when a run begins
 
 
@@ -46,11 +47,17 @@ class System:
         response = self.drift.response if drift else np.zeros(0)
         self.directions = self.drift.directions[:, : len(response)]
         self._sizes = model.sizes[0], sampled.output_taps.size, len(response)
+        speed, state_noise = 1 / response, model.state_noise
+        if model.state_is_measured:
+            # Readings outweigh even an exact model, and it is the model's error that hides a drift.
+            state_noise = np.maximum(state_noise, 10 * _LEAST_NOISE * model.state_spread.scale)
+            hidden = np.sum((self.directions / state_noise[:, None]) ** 2, 0)
+            speed = np.maximum(speed, _MEASURED_GAIN**2 * sampled.dt / model.dt / hidden)
         self.process_variance = np.concatenate(
             [
-                model.state_noise**2 * sampled.dt / model.dt,
+                state_noise**2 * sampled.dt / model.dt,
                 np.zeros(sampled.output_taps.size),
-                drift**2 / response,
+                drift**2 * speed,
             ]
         )
 

@@ -2,9 +2,10 @@
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
+import msgspec
 import numpy as np
 
 from mbctl.controllers.pi import PI
@@ -15,7 +16,9 @@ from mbctl.experiments.collect import collect
 from mbctl.experiments.run import Result, run
 from mbctl.logs.log import Log
 from mbctl.logs.signals import Signals
-from mbctl.models.furnace import AIR_RANGE, air_for
+from mbctl.models.furnace import AIR_RANGE, air_for, furnace
+from mbctl.models.model import Model, Spread
+from mbctl.models.physical import Physical
 
 SPEC = Spec(
     horizon=50,
@@ -28,6 +31,20 @@ SPEC = Spec(
 def experiment(scenario: Scenario, seed: int, episodes: int = 4) -> Log:
     """Random load and air-to-coal ratio, read through the scenario's sensors."""
     return collect(FurnaceEnv(scenario), episodes=episodes, steps=scenario.duration, seed=seed)
+
+
+def true_model(scenario: Scenario) -> Model:
+    """The twin with the scenario's analyser as its one sensor: the best that a fit could give."""
+    twin, analyser = furnace(), scenario.sensors["o2"]
+    assert isinstance(twin.equations, Physical)
+    return replace(
+        twin,
+        signals=msgspec.structs.replace(twin.signals, outputs=("o2",)),
+        equations=msgspec.structs.replace(twin.equations, readings=twin.equations.readings[-1:]),
+        output_spread=Spread(**{key: each[-1:] for key, each in vars(twin.output_spread).items()}),
+        output_delays=np.array([analyser.dead_time]),
+        noise=np.array([analyser.variance**0.5]),
+    )
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ class Result:
     """What happened. `truth` and `targets` are there where the task's `info` gives them."""
 
     returns: Floats  # (episodes,) summed rewards
+    rewards: tuple[Floats, ...]  # of each episode's steps
     timings: Floats  # seconds that each call of the controller took
     statuses: Counter[str]
     log: Log
@@ -51,7 +52,8 @@ def run(
 ) -> Result:
     """Control `episodes` episodes, reset with seeds `seed`, `seed + 1`, ...
 
-    The controller gets only readings of its own signals, and the task's `info["targets"]`.
+    The controller gets only readings of its own signals, and from the task's `info` any `targets`,
+    `coming_targets` (arrays from the next step on) and `forecast` (arrays from now on).
     """
     require_size(episodes, 1 if steps is None else steps)
     require_seed(seed)
@@ -76,6 +78,7 @@ def run(
     assert commands is not None
     return Result(
         returns=np.array([each.rewards.sum() for each in played]),
+        rewards=tuple(each.rewards for each in played),
         timings=np.array(loop.timings),
         statuses=loop.statuses,
         log=log,
@@ -119,15 +122,26 @@ class _Loop:
         # Between calls, the newest reading of each signal waits.
         self.pending |= {k: v for k, v in reading.items() if k in self.names and not np.isnan(v)}
         if self.step % self.every == 0:
-            targets = {k: v for k, v in info.get("targets", {}).items() if k in self.names}
+            told = {"targets": self._own(info.get("targets", {}), 0)}
+            told["targets"] |= self._own(info.get("coming_targets", {}), self.every - 1)
+            if forecast := self._own(info.get("forecast", {}), 0):
+                told["forecast"] = forecast
             start = time.perf_counter()
-            move = self.controller.step(self.pending, targets=targets)
+            move = self.controller.step(self.pending, **told)
             self.timings.append(time.perf_counter() - start)
             self.statuses[str(move.status)] += 1
             self.inputs, self.pending = move.inputs, {}
         self.step += 1
         self.notes["commands"][-1].append(self.inputs)
         return self.task.action(self.inputs)
+
+    def _own(self, given: dict[str, Any], first: int) -> dict[str, Any]:
+        """What concerns the controller, with each array taken at its period from `first` on."""
+        return {
+            name: value[min(first, len(value) - 1) :: self.every] if np.ndim(value) else value
+            for name, value in given.items()
+            if name in self.names
+        }
 
 
 def _as_log(like: Log, notes: list[list[dict[str, float]]]) -> Log | None:

@@ -33,7 +33,7 @@ def _row_pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @intrinsic
 def load(typing: Any, array: Any, row: Any) -> Any:
-    """`array[row]` of a C-ordered (rows, LANES) array."""
+    """`array[row]`, with any C-ordered array taken as (rows, LANES)."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_row_pointer(context, builder, signature, args), align=8)
@@ -72,6 +72,22 @@ def sqrt(typing: Any, value: Any) -> Any:
         return builder.call(function, args)
 
     return _LANES(_LANES), emit
+
+
+@intrinsic
+def total(typing: Any, value: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        double = ir.DoubleType()
+        kind, name = (
+            ir.FunctionType(double, [double, _VECTOR]),
+            f"llvm.vector.reduce.fadd.v{LANES}f64",
+        )
+        function = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(function, [double(-0.0), args[0]], fastmath=("reassoc",))
+
+    return types.float64(_LANES), emit
 
 
 @intrinsic

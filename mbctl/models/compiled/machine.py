@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mbctl.arrays import Floats
-from mbctl.models.compiled.jit import kernel
+from mbctl.models.compiled.jit import kernel, lean
 from mbctl.models.compiled.lanes import LANES, if_greater, load, splat, sqrt, store
 
 Indices = NDArray[np.uint32]
@@ -68,7 +68,7 @@ def new_registers(tape: Tape) -> Floats:
     return registers
 
 
-@kernel
+@lean
 def _elementary(op: int, a: float, b: float) -> Any:
     if op == Op.POWER:
         return a**b
@@ -81,7 +81,7 @@ def _elementary(op: int, a: float, b: float) -> Any:
     return np.cos(a) if op == Op.COS else np.tanh(a)
 
 
-@kernel
+@lean
 def _run(code: Indices, at: Indices, weights: Floats, r: Floats, first: int, last: int) -> None:
     # Unsigned indices spare numba's check for negative ones, which costs a third of the time.
     index = np.uint64
@@ -157,13 +157,13 @@ def _run(code: Indices, at: Indices, weights: Floats, r: Floats, first: int, las
                         r[at[out + i], lane] = result
 
 
-@kernel
+@lean
 def compute_values(tape: Tape, registers: Floats) -> None:
     """Run the tape on the arguments that stand in the first rows of `registers`."""
     _run(tape.code, tape.operands, tape.parameters, registers, tape.ends[0], tape.ends[1])
 
 
-@kernel
+@lean
 def evaluate(tape: Tape, registers: Floats, points: Floats, values: Floats, slopes: Floats) -> None:
     """Fill `values` (points, results) and `slopes` (points, results, columns) at `points`.
 

@@ -1,0 +1,37 @@
+"""How far from linear a model is, which says how far a linearisation of it can be trusted."""
+
+import numpy as np
+
+from mbctl.arrays import Floats
+from mbctl.models.compiled.machine import linearise
+from mbctl.models.sampled import Sampled
+
+NUDGE = 0.3  # scales
+_POINTS = 32
+
+
+def bends(sampled: Sampled) -> Floats:
+    """(points, states + drivers): the share by which the slopes change for a scale of each, at
+    random points in the range of the data. It is infinite where the model is not finite.
+    """
+    model, n = sampled.model, sampled.model.sizes[0]
+    lower, upper, scale = (
+        np.concatenate([vars(model.state_spread)[key], vars(model.driver_spread)[key]])
+        for key in ("lower", "upper", "scale")
+    )
+    size = len(scale)
+    points = np.random.default_rng(0).uniform(lower, upper, (_POINTS, size))
+
+    def slopes(at: Floats) -> Floats:
+        step = linearise(sampled.advance_tape, at, size)[1] - np.eye(n, size)
+        outputs = linearise(model.output_tape, at, size)[1] / model.output_spread.scale[:, None]
+        return np.asarray(np.hstack([step / scale[:n, None], outputs]) * scale)
+
+    with np.errstate(all="ignore"):
+        here = slopes(points)
+        usual = np.mean(np.nan_to_num(here) ** 2, 0)
+        # Against the lesser of its row and its column, so that a weak input counts too.
+        sizes = np.sqrt(np.minimum(usual.sum(1, keepdims=True), usual[:n].sum(0))) + 1e-9
+        changes = [(slopes(points + nudge) - here) / sizes for nudge in np.diag(NUDGE * scale)]
+        largest = np.abs(changes).max((2, 3)).T / NUDGE
+    return np.where(np.isnan(largest), np.inf, largest)

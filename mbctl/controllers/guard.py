@@ -1,0 +1,144 @@
+"""The last word on a move: whatever a solver returned, it is finite and within the limits."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from mbctl.arrays import Floats, Ints
+from mbctl.controllers.problem import LOWER, UPPER, Problem
+from mbctl.controllers.readings import Readings
+from mbctl.controllers.situation import Situation, nearest_level, project, shift
+from mbctl.controllers.status import Flag
+from mbctl.errors import InputError, require_known
+from mbctl.models.compiled.jit import bound, lean
+
+_SLACK = 0.01  # output scales by which a soft limit may be passed unremarked
+
+
+class _Guarded(NamedTuple):
+    offered: Floats
+    plan: Floats  # the last good one, from now on
+    age: Ints  # its samples since it was made
+    horizon: int
+    delays: Ints
+    limits: Floats
+    slack: Floats
+    terms: Floats  # as in `Problem`
+    safe: Floats  # NaN to hold
+    drivers: Floats
+    outputs: Floats
+    flags: Ints
+
+
+class Guard:
+    """Write a solver's plan in `offered`. `commit(offered: bool)` then puts the commands in the
+    readings' `drivers`, and returns whether there is anything to remark on.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        situation: Situation,
+        readings: Readings,
+        flags: Ints,
+        safe_inputs: Mapping[str, float],
+    ) -> None:
+        inputs, p = problem.model.signals.inputs, len(readings.outputs)
+        require_known(safe_inputs, inputs, "input")
+        for name, value in safe_inputs.items():
+            lower, upper = problem.limits[:, problem.names.index(name)]
+            if not (lower <= value <= upper and np.isfinite(value)):
+                raise InputError(f"the safe value of {name!r}, {value}, is outside its limits")
+        self._problem = problem
+        self._last_resort = "going to the safe inputs" if safe_inputs else "holding the inputs"
+        self.offered, self._plan = np.zeros((2, *situation.terms.shape[:2]))
+        self.reached = self._plan[-1, :p]
+        self._age = np.zeros(1, np.int64)
+        guarded = _Guarded(
+            offered=self.offered,
+            plan=self._plan,
+            age=self._age,
+            horizon=problem.horizon,
+            delays=problem.delays,
+            limits=problem.limits,
+            slack=_SLACK * problem.scale[:p],
+            terms=problem.terms,
+            safe=np.array([safe_inputs.get(name, np.nan) for name in inputs], float),
+            drivers=readings.drivers,
+            outputs=readings.outputs,
+            flags=flags,
+        )
+        self.commit = bound(_commit, guarded, situation, then=(True,))
+
+    def reset(self) -> None:
+        self._age[0], self.reached[:] = self._problem.horizon, np.nan
+
+    @property
+    def fallback(self) -> str:
+        """What stood in for a new plan, if anything did."""
+        if self._age[0] >= self._problem.horizon:
+            return self._last_resort
+        return "following the last good plan" if self._age[0] else ""
+
+    def snapshot(self) -> Floats:
+        return np.array(self._plan)
+
+    def named(self, plan: Floats) -> dict[str, Floats]:
+        problem = self._problem
+        starts = np.r_[np.zeros(problem.model.sizes[2], int), problem.delays]
+        return {
+            name: plan[start : start + problem.horizon, column]
+            for name, start, column in zip(problem.names, starts, problem.columns, strict=True)
+        }
+
+
+@lean
+def _commit(g: _Guarded, situation: Situation, offered: bool) -> bool:
+    stages, rows = g.plan.shape
+    m, p = len(g.delays), len(g.outputs)
+    new, kept, total = g.offered.reshape(-1), g.plan.reshape(-1), 0.0
+    for i in range(len(new)):
+        total += new[i]
+    if offered and np.isfinite(total):
+        for i in range(len(new)):
+            kept[i] = new[i]
+        project(situation.terms, situation.levels, situation.drivers, g.plan)
+        g.age[0] = 0
+    else:
+        shift(g.plan)
+        g.age[0] += 1
+    for j in range(m):
+        level = rows - 2 * m + j
+        if g.age[0] >= g.horizon:
+            for k in range(stages):
+                g.plan[k, level] = g.drivers[j] if np.isnan(g.safe[j]) else g.safe[j]
+                for i in range(p):
+                    g.plan[k, i] = np.nan
+        value = _command(g, situation.levels, j, g.plan[g.delays[j], level])
+        g.plan[g.delays[j], level] = g.drivers[j] = value
+        for side in range(2):
+            edge = g.terms[level, UPPER if side else LOWER]
+            if value == edge and edge != g.limits[side, p + j] and g.age[0] == 0:
+                g.flags[j] |= Flag.AT_EDGE.value
+    for i in range(p):
+        lower, upper = g.limits[0, i] - g.slack[i], g.limits[1, i] + g.slack[i]
+        above, below = g.outputs[i] > upper, g.outputs[i] < lower
+        for k in range(g.horizon if np.isfinite(lower) or np.isfinite(upper) else 0):
+            above, below = above | (g.plan[k, i] > upper), below | (g.plan[k, i] < lower)
+        g.flags[len(g.drivers) + i] |= above * Flag.ABOVE.value + below * Flag.BELOW.value
+    remarks = g.age[0]
+    for i in range(len(g.flags)):
+        remarks |= g.flags[i]
+    return bool(remarks)
+
+
+@lean
+def _command(g: _Guarded, levels: Floats, j: int, wanted: float) -> float:
+    lower, upper = g.limits[0, len(g.outputs) + j], g.limits[1, len(g.outputs) + j]
+    last, reach = g.drivers[j], g.terms[len(g.terms) - len(g.delays) + j, UPPER]
+    if not lower - 1e-6 * abs(lower) <= last <= upper + 1e-6 * abs(upper):  # beyond float32's error
+        g.flags[j] |= Flag.RETURNING.value
+    lower = min(max(lower, last - reach), last + reach)
+    upper = min(max(upper, last - reach), last + reach)
+    return nearest_level(levels, j, min(max(wanted, lower), upper), lower, upper)

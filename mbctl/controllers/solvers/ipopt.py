@@ -1,0 +1,131 @@
+"""Multiple shooting in CasADi, solved by IPOPT with exact second derivatives."""
+
+import math
+from typing import Any
+
+import casadi
+import numpy as np
+
+from mbctl.arrays import Floats
+from mbctl.controllers.problem import LOWER, PRICE, STIFFNESS, TARGET, UPPER, WEIGHT, Problem
+from mbctl.controllers.situation import Situation
+from mbctl.controllers.solvers.local import LocalSolver
+from mbctl.controllers.solvers.rollouts import Rollouts
+from mbctl.models.ops import casadi_ops
+
+_LARGE = 1e20  # stands for infinity inside an expression
+_SCALAR_PARAMETERS = 300  # up to here, CasADi's scalar graphs beat its matrix ones
+_OPTIONS = {
+    "ipopt.print_level": 0,
+    "ipopt.sb": "yes",
+    "ipopt.max_iter": 60,
+    "ipopt.tol": 1e-8,
+    "ipopt.mu_init": 1e-4,  # the guess is good, so do not push it away from its limits
+    "ipopt.bound_push": 1e-4,
+    "ipopt.bound_relax_factor": 0.0,
+    "print_time": False,
+    "show_eval_warnings": False,
+    "calc_lam_p": False,
+}
+
+
+class Ipopt(LocalSolver):
+    """The unknowns are each stage's end state and inputs, in units of their scales."""
+
+    name = "casadi"
+    _STARTS = 2
+
+    def __init__(self, problem: Problem, situation: Situation) -> None:
+        super().__init__(problem, situation)
+        model, m = problem.model, len(problem.reach)
+        spreads = model.state_spread, model.driver_spread
+        size = model.sizes[0] + m
+        self._centre = np.concatenate([spread.centre for spread in spreads])[:size]
+        self._scale = np.concatenate([spread.scale for spread in spreads])[:size]
+        self._limited = np.flatnonzero(np.isfinite(problem.reach))
+        options = _OPTIONS | {"expand": len(model.parameters) <= _SCALAR_PARAMETERS}
+        if problem.time_budget < math.inf:
+            options["ipopt.max_wall_time"] = problem.time_budget / 2
+        programme, self._rows = self._transcribed()
+        self._solver = casadi.nlpsol("mpc", "ipopt", programme, options)
+        self._checked, self._objective = Rollouts(problem, situation, 2), math.inf
+
+    def _transcribed(self) -> tuple[dict[str, Any], Any]:
+        problem, situation, ops = self.problem, self.situation, casadi_ops()
+        (n, drivers, _), m, stages = problem.model.sizes, len(problem.reach), problem.stages
+        x, u = casadi.MX.sym("x", n), casadi.MX.sym("u", drivers)
+        theta = ops.constant(problem.model.parameters)
+        step = casadi.Function("step", [x, u], [problem.sampled.advance(ops, x, u, theta)])
+        row = casadi.Function("row", [x, u], [problem.rows(ops, x, u, theta)])
+
+        unknowns = casadi.MX.sym("z", n + m, stages)
+        given = [casadi.MX.sym("p", *each.shape[::-1]) for each in self._given()]
+        estimate, known, terminal, weight, target, lower, upper = given
+        z = casadi.diag(self._scale) @ unknowns + self._centre
+        states = casadi.horzcat(estimate[:, 0], z[:n, :])
+        newer = casadi.vertcat(z[n:, :], known[m:, 1:])
+        older = casadi.horzcat(known[:, 0], newer)
+        change = casadi.horzcat(newer, newer[:, -1]) - older
+        arriving = older + casadi.diag(1 - situation.fraction) @ change
+        after = step.map(stages + 1)(states, arriving) + estimate[:, 1]
+        rows = casadi.vertcat(row.map(stages)(z[:n, :], newer), change[:m, :-1])
+
+        cost = casadi.dot(weight, (rows - target) ** 2)
+        cost += casadi.sum2(casadi.DM(problem.terms[:, PRICE]).T @ rows)
+        for r, terms in enumerate(problem.terms[: problem.inputs.start]):
+            if np.isfinite(terms[[LOWER, UPPER]]).any():
+                outside = casadi.fmax(
+                    casadi.fmax(rows[r, :] - upper[r, :], lower[r, :] - rows[r, :]), 0
+                )
+                cost += terms[STIFFNESS] * casadi.sumsqr(outside)
+        last = casadi.vertcat(
+            after[:, -1] - states[:, -1], (rows - target)[: problem.inputs.stop, -1]
+        )
+        cost += casadi.sumsqr(terminal.T @ last)
+        gaps = casadi.diag(1 / self._scale[:n]) @ (after[:, :-1] - z[:n, :])
+        moves = (change[int(j), :-1] for j in self._limited)
+        flat, p = casadi.vec(unknowns), casadi.vertcat(*map(casadi.vec, given))
+        programme = {"x": flat, "p": p, "f": cost, "g": casadi.vec(casadi.vertcat(gaps, *moves))}
+        return programme, casadi.Function("rows", [flat, p], [rows])
+
+    def _given(self) -> list[Floats]:
+        situation = self.situation
+        terms = (
+            np.clip(situation.terms[..., t], -_LARGE, _LARGE)
+            for t in (WEIGHT, TARGET, LOWER, UPPER)
+        )
+        return [situation.estimate, situation.drivers, situation.terminal, *terms]
+
+    def _scaled(self, states: Floats, inputs: Floats) -> Floats:
+        return np.asarray((np.hstack([states, inputs]) - self._centre) / self._scale).ravel()
+
+    def _descend(self, deadline: float) -> bool:
+        problem, terms, n = self.problem, self.situation.terms, self.states.shape[1]
+        given = np.concatenate([each.ravel() for each in self._given()])
+        guess = self.rows[:, problem.inputs].copy()
+        start = self._scaled(self.states[1:], guess)
+        if not np.isfinite(given).all() or not np.isfinite(start).all():
+            return False
+        sent = np.arange(problem.stages)[:, None] < problem.delays
+        free, limits = np.full((problem.stages, n), np.inf), {}
+        for side, term, sign in (("lb", LOWER, -1), ("ub", UPPER, 1)):
+            levels = np.where(sent, guess, terms[:, problem.inputs, term])
+            moves = np.where(sent, sign * np.inf, terms[:, problem.moves, term])
+            limits[f"{side}x"] = self._scaled(sign * free, levels)
+            limits[f"{side}g"] = np.hstack([np.zeros_like(free), moves[:, self._limited]]).ravel()
+        result = self._solver(x0=start, p=given, **limits)
+        z = result["x"].full().reshape(problem.stages, -1) * self._scale + self._centre
+        if self._solver.stats()["success"]:
+            self.states[1:], self.rows[:] = z[:, :n], self._rows(result["x"], given).full().T
+            self.note, self._objective = "", float(result["f"])
+        else:  # what IPOPT stopped at may be anything, so it has to beat the guess in a rollout
+            checked = self._checked
+            checked.inputs[:] = guess, z[:, n:]
+            checked.run()
+            best = checked.costs.argmin()
+            self.states[:], self.rows[:] = checked.states[:-1, best], checked.rows[:, best]
+            self.note, self._objective = "solver stopped before it converged", checked.costs[best]
+        return self._objective < math.inf
+
+    def _cost(self) -> float:
+        return self._objective

@@ -1,0 +1,116 @@
+"""Many plans at once: run each from the estimate, within the hard limits, and price it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mbctl.arrays import Floats
+from mbctl.controllers.problem import LOWER, TARGET, UPPER, Problem
+from mbctl.controllers.situation import Situation, allowed, row_cost
+from mbctl.models.compiled.jit import bound, lean
+from mbctl.models.compiled.machine import Tape, evaluate, new_registers
+
+
+class _Batch(NamedTuple):
+    step: Tape
+    row: Tape
+    step_registers: Floats
+    row_registers: Floats
+    ending: int  # the row that is `until`, or -1
+    inputs: Floats
+    states: Floats
+    rows: Floats
+    costs: Floats
+    going: Floats  # the chance that each plan's task has not ended
+    points: Floats
+    no_slopes: Floats
+
+
+class Rollouts:
+    """Write `inputs` (plans, stages, inputs) and call `run()`. It brings them within their limits,
+    and fills `costs`, `states` (stages + 2, plans, states) and `rows` (stages, plans, rows).
+    """
+
+    def __init__(self, problem: Problem, situation: Situation, count: int) -> None:
+        (n, drivers, p), stages = problem.model.sizes, problem.stages
+        self.inputs, self.costs = np.zeros((count, stages, len(problem.reach))), np.zeros(count)
+        self.states = np.zeros((stages + 2, count, n))
+        self.rows = np.zeros((stages, count, problem.moves.stop))
+        step, row = problem.sampled.advance_tape, problem.row_tape
+        batch = _Batch(
+            step=step,
+            row=row,
+            step_registers=new_registers(step),
+            row_registers=new_registers(row),
+            ending=problem.own_rows.stop - 1 if problem.ends else -1,
+            inputs=self.inputs,
+            states=self.states,
+            rows=self.rows,
+            costs=self.costs,
+            going=np.ones(count),
+            points=np.zeros((count, n + drivers)),
+            no_slopes=np.zeros((0, 0, 0)),
+        )
+        self.run = bound(_run, batch, situation)
+        limits = problem.terms[problem.inputs, LOWER : UPPER + 1].T
+        self.range = np.where(np.isfinite(limits), limits, np.clip(problem.usual[:, p:], *limits))
+        self._levels = problem.levels
+
+    def bang_bang(self, rng: np.random.Generator, count: int) -> Floats:
+        """Plans that switch a few times at random, between extremes or discrete levels."""
+        _, stages, m = self.inputs.shape
+        switches = np.exp(rng.uniform(0, np.log(max(stages / 5, 3)), (count, 1, m)))
+        pieces = np.cumsum(rng.random((count, stages, m)) < switches / stages, 1, int)
+        sides = (pieces + rng.integers(2, size=(count, 1, m))) % 2
+        if self._levels.shape[1] > 2:  # any level, in a third of the plans
+            anywhere = np.take_along_axis(rng.random((count, stages + 1, m)), pieces, 1)
+            sides = np.where(rng.random((count, 1, m)) < 1 / 3, anywhere, sides)
+        return np.asarray(self.range[0] + sides * (self.range[1] - self.range[0]))
+
+
+@lean
+def _run(b: _Batch, situation: Situation) -> None:
+    (count, stages, m), n = b.inputs.shape, b.states.shape[2]
+    terms, drivers, rows = situation.terms, situation.drivers, b.rows.shape[2]
+    for c in range(count):
+        b.costs[c], b.going[c] = 0.0, 1.0
+        for i in range(n):
+            b.states[0, c, i] = situation.estimate[0, i]
+    for k in range(stages + 1):  # the last is the further step that the terminal cost needs
+        now = min(k, stages - 1)
+        for c in range(count):
+            for i in range(n):
+                b.points[c, i] = b.states[k, c, i]
+            for j in range(drivers.shape[1]):
+                newer, older = drivers[now + 1, j], drivers[k, j]
+                if j < m:
+                    newer, older = b.inputs[c, now, j], b.inputs[c, k - 1, j] if k else older
+                if j < m and k < stages:
+                    newer = b.inputs[c, k, j] = allowed(terms, situation.levels, k, j, newer, older)
+                    b.rows[k, c, rows - m + j] = newer - older
+                b.points[c, n + j] = newer + situation.fraction[j] * (older - newer)
+        evaluate(b.step, b.step_registers, b.points, b.states[k + 1], b.no_slopes)
+        for c in range(count):
+            for i in range(n):
+                b.states[k + 1, c, i] += situation.estimate[1, i]
+                b.points[c, i] = b.states[k + 1, c, i]
+            for j in range(drivers.shape[1]):
+                b.points[c, n + j] = b.inputs[c, now, j] if j < m else drivers[now + 1, j]
+        if k < stages:
+            evaluate(b.row, b.row_registers, b.points, b.rows[k], b.no_slopes)
+        for c in range(count):
+            cost = 0.0
+            for r in range(rows if k < stages else 0):
+                cost += row_cost(terms, k, r, b.rows[k, c, r])
+            for q in range(0 if k < stages else n + m):
+                residual = 0.0
+                for i in range(n):
+                    residual += situation.terminal[q, i] * (b.points[c, i] - b.states[k, c, i])
+                for r in range(rows - m):
+                    error = b.rows[now, c, r] - terms[now, r, TARGET]
+                    residual += situation.terminal[q, n + r] * error
+                cost += residual * residual
+            if b.going[c] > 0:
+                b.costs[c] += b.going[c] * cost if np.isfinite(cost) else np.inf
+            if b.ending >= 0:
+                b.going[c] *= 1 - min(max(b.rows[now, c, b.ending], 0.0), 1.0)
