@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from mbctl.cli import bench_fe_node, control, identify, logs
+from mbctl.cli import bench_fe_node, bench_prn_ncde, control, identify, logs, reconstruct
 from mbctl.errors import InputError
 from mbctl.logs.notes import LogWarning
 
@@ -24,6 +24,7 @@ for command in (
     identify.fit,
     identify.simulate,
     identify.evaluate,
+    reconstruct.reconstruct,
     control.control,
 ):
     app.command()(command)
@@ -31,6 +32,7 @@ for command in (
 bench = typer.Typer(help="Rerun a published study.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(bench, name="bench")
 bench.command("fe-node")(bench_fe_node.fe_node)
+bench.command("prn-ncde")(bench_prn_ncde.prn_ncde)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

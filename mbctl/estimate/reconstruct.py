@@ -36,6 +36,16 @@ class Reconstruction(Log):
     upper: Log
     noise: dict[str, float]
     outliers: dict[str, int]
+    reconstructor: Reconstructor | None  # the one that was given or trained
+
+    @property
+    def summary(self) -> str:
+        episodes = f" in {len(self.episodes)} episodes" if len(self.episodes) > 1 else ""
+        sensors = (
+            f"  {name}: noise {noise:.3g}, outliers left out: {self.outliers[name]}"
+            for name, noise in self.noise.items()
+        )
+        return "\n".join([f"{len(self):,} rows{episodes}", *sensors])
 
     def with_bands(self) -> Log:
         """One log, with `NAME_lower` and `NAME_upper` as further outputs."""
@@ -102,7 +112,14 @@ def reconstruct(
     times = [dt * np.arange(count) for count in counts]
     centre, lower, upper = _regular(log, model, grid, times, outputs, variances)
     fields = {name: getattr(centre, name) for name in Log.__dataclass_fields__}
-    return Reconstruction(**fields, lower=lower, upper=upper, noise=levels, outliers=outliers)
+    return Reconstruction(
+        **fields,
+        lower=lower,
+        upper=upper,
+        noise=levels,
+        outliers=outliers,
+        reconstructor=None if isinstance(chosen, str) else chosen,
+    )
 
 
 def _chosen(

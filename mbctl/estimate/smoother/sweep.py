@@ -81,7 +81,7 @@ def sweep(tape: Tape, given: Given, found: Found, *, on_path: bool) -> None:
     path = found.path if on_path else found.path[:0]
 
     def filtered(first: int, end: int, mean: Floats, covariance: Floats) -> tuple[Floats, Floats]:
-        cursors = given.groups[:-1] + [each.searchsorted(first) for each in outputs]
+        cursors = given.groups[:-1] + np.array([each.searchsorted(first) for each in outputs], int)
         mean, covariance = mean.copy(), covariance.copy()
         _forward(tape, given, path, np.array([first, end]), cursors, mean, covariance, kept)
         return mean, covariance

@@ -1,0 +1,60 @@
+"""`mbctl reconstruct`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import mbctl
+from mbctl.cli import common
+from mbctl.cli.identify import read_for
+from mbctl.errors import InputError
+
+
+def reconstruct(
+    log: Path,
+    model: Annotated[str, typer.Option(help="A model or reconstructor file, or `furnace`.")],
+    output: common.Output,
+    dt: Annotated[
+        float | None, typer.Option(help="Seconds between rows. [default: the model's]")
+    ] = None,
+    method: Annotated[
+        str | None,
+        typer.Option(
+            help="smoother or prn-ncde, which trains on the log unless --model is a reconstructor."
+        ),
+    ] = None,
+    save: Annotated[
+        Path | None,
+        typer.Option(help="File for the reconstructor that is trained.", callback=common._writable),
+    ] = None,
+    report: common.Report = None,
+    time: common.Time = None,
+    seed: common.Seed = 0,
+    device: Annotated[str, typer.Option(help="Where torch runs PRN-NCDE.")] = "cpu",
+    as_json: common.Json = False,
+) -> None:
+    """Turn sparse, noisy readings into regular rows, with 95 % bands."""
+    written = [path for path in (output, save, report) if path]
+    for path in written:
+        common.spare_inputs(path, model, log)
+    if len({path.resolve() for path in written}) < len(written):
+        raise InputError("--output, --save and --report must name different files")
+    loaded = mbctl.load(model)
+    is_model = isinstance(loaded, mbctl.Model)
+    if save and not (is_model and method not in (None, "smoother")):
+        raise InputError("--save keeps a newly trained network: give a model and --method prn-ncde")
+    readings = read_for(loaded if is_model else loaded.model, log, time)
+    with common.progress_bar() as progress:
+        result = mbctl.reconstruct(
+            readings, loaded, dt=dt, method=method, seed=seed, device=device, progress=progress
+        )
+    mbctl.write_log(result.with_bands(), output)
+    if save and result.reconstructor:
+        result.reconstructor.save(save)
+    if report:
+        from mbctl.reports.reconstruction import write_reconstruction
+
+        write_reconstruction(report, result, readings)
+    data = {"rows": len(result), "noise": result.noise, "outliers": result.outliers}
+    common.show(result.summary, data, as_json)
