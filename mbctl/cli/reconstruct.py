@@ -1,18 +1,20 @@
 """`mbctl reconstruct`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import mbctl
 from mbctl.cli import common
 from mbctl.cli.identify import read_for
+from mbctl.cli.logs import reads_logs
 from mbctl.errors import InputError
 
 
+@reads_logs
 def reconstruct(
-    log: Path,
+    logs: common.Logs,
     model: Annotated[str, typer.Option(help="A model or reconstructor file, or `furnace`.")],
     output: common.Output,
     dt: Annotated[
@@ -29,22 +31,22 @@ def reconstruct(
         typer.Option(help="File for the reconstructor that is trained.", callback=common._writable),
     ] = None,
     report: common.Report = None,
-    time: common.Time = None,
     seed: common.Seed = 0,
     device: Annotated[str, typer.Option(help="Where torch runs PRN-NCDE.")] = "cpu",
     as_json: common.Json = False,
+    **reading: Any,
 ) -> None:
     """Turn sparse, noisy readings into regular rows, with 95 % bands."""
     written = [path for path in (output, save, report) if path]
     for path in written:
-        common.spare_inputs(path, model, log)
+        common.spare_inputs(path, model, *logs)
     if len({path.resolve() for path in written}) < len(written):
         raise InputError("--output, --save and --report must name different files")
     loaded = mbctl.load(model)
     is_model = isinstance(loaded, mbctl.Model)
     if save and not (is_model and method not in (None, "smoother")):
         raise InputError("--save keeps a newly trained network: give a model and --method prn-ncde")
-    readings = read_for(loaded if is_model else loaded.model, log, time)
+    readings = read_for(loaded if is_model else loaded.model, logs, **reading)
     with common.progress_bar() as progress:
         result = mbctl.reconstruct(
             readings, loaded, dt=dt, method=method, seed=seed, device=device, progress=progress

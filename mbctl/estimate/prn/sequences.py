@@ -8,9 +8,11 @@ from itertools import pairwise
 import numpy as np
 
 from mbctl.arrays import Floats, Ints
+from mbctl.errors import InputError
 from mbctl.estimate.grid import Grid, between
 from mbctl.estimate.prn.form import Form
-from mbctl.estimate.smoother.smooth import Smoothed, free_run, smooth
+from mbctl.estimate.smoother.smooth import Smoothed, smooth
+from mbctl.logs.log import Episode, Log
 from mbctl.models.model import Model
 from mbctl.progress import Progress
 
@@ -33,7 +35,7 @@ class Sequences:
             reference, trusted = smoothed.outputs, smoothed.trust > 0.5
         else:
             level = np.tile(model.output_spread.centre, (len(grid), 1))
-            reference = free_run(model, grid) if form.reference else level
+            reference = _free_run(model, grid) if form.reference else level
             trusted = np.ones(len(grid.values), bool)
         residuals = np.empty_like(reference)
         for i, own in enumerate(grid.by_output()):
@@ -92,6 +94,25 @@ class Scaling:
             (sequences.reference - self.centre) / self.half_range,
             sequences.residuals / self.half_range,
         )
+
+
+def _free_run(model: Model, grid: Grid) -> Floats:
+    """The model's own outputs at each node, with each episode beginning at rest."""
+    prompt = model.with_numbers(
+        driver_delays=0 * model.driver_delays, output_delays=0 * model.output_delays
+    )
+    episodes = tuple(
+        Episode(
+            time=np.arange(len(drivers), dtype=float) * grid.step,
+            drivers=drivers,
+            outputs=np.full((len(drivers), model.sizes[2]), np.nan),
+        )
+        for drivers in np.split(grid.drivers, grid.edges[1:-1])
+    )
+    run = prompt.simulate(Log(signals=model.signals, episodes=episodes), warmup=0)
+    if np.isnan(outputs := np.vstack([episode.outputs for episode in run.episodes])).any():
+        raise InputError("the model diverges on this log, so its free run cannot be the reference")
+    return outputs
 
 
 def covering(edges: Ints, length: int) -> tuple[Ints, Ints]:

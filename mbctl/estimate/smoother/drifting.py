@@ -10,12 +10,14 @@ from mbctl.estimate.system import sensor_noise
 from mbctl.models.compiled.machine import linearise
 from mbctl.models.compiled.record import record
 from mbctl.models.ops import Ops, Vector
+from mbctl.models.physical import Physical
 from mbctl.models.sampled import Sampled
 
 _FACTOR_UNIT = 0.05  # a drift of 1 changes a parameter or a pace by 5 %
 _PUSH_UNIT = 0.2  # and an output by this much of its scale
 _WALK_STEPS = 2000  # in which a drift is taken to move by 1, until the log says otherwise
 _STATE_NOISE = 0.003  # state scales a step, likewise
+_MARGIN = 0.25  # of a state's range
 _MOST_PACES = 8  # more states than this share one
 
 
@@ -70,6 +72,24 @@ class Drifting:
 
         theta = np.concatenate([model.parameters, self._directions.ravel()])
         self.tape = record(function, (self.size, m, m), theta)
+
+    def region(self, *, cautious: bool) -> Floats:
+        """Bounds on z, beyond which the model is continued as a linear one.
+
+        A learned model has seen nothing far from its states' range. Equations that a person wrote
+        are held to that range only if `cautious`, and otherwise to their limits.
+        """
+        region, spread = np.outer([-np.inf, np.inf], np.ones(self.size)), self.model.state_spread
+        equations = self.model.equations
+        if cautious or not isinstance(equations, Physical):
+            margin = (
+                0.0 if cautious else _MARGIN * np.maximum(spread.upper - spread.lower, spread.scale)
+            )
+            region[:, : equations.states] = spread.lower - margin, spread.upper + margin
+        for state, lower, upper in equations.limits:
+            inside = 1e-3 * spread.scale[state]  # a square root has no slope at its limit
+            region[:, state] = region[:, state].clip(lower + inside, upper - inside)
+        return region
 
     @property
     def usual(self) -> Variances:

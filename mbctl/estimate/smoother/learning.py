@@ -4,14 +4,17 @@ The likelihood's slope in a variance is (sum of r² - sum of N) / 2, so each is 
 ratio of the two. `variance * sum of N` counts the degrees of freedom that it spends.
 """
 
+import copy
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
-from mbctl.arrays import Bools
+from mbctl.arrays import Bools, Floats
 from mbctl.estimate.grid import Grid
+from mbctl.estimate.smoother.arrays import Found, Singles
 from mbctl.estimate.smoother.drifting import Drifting, Variances
-from mbctl.estimate.smoother.sweep import Found, Singles
+from mbctl.estimate.smoother.outliers import MEDIAN_TO_DEVIATION
 from mbctl.estimate.system import sensor_noise
 
 _SCEPTICISM = 0.5  # a drift must earn its freedom, or chance would give some to every one
@@ -29,14 +32,24 @@ class Learning:
     model stays linear in a drift until the log pins that drift down.
     """
 
-    def __init__(self, drifting: Drifting) -> None:
-        self.variances = self._usual = drifting.usual
+    def __init__(self, drifting: Drifting, grid: Grid) -> None:
+        # A noise that starts too low stays there, because the estimate then follows each reading.
+        rough = [_roughness(grid.values[own]) ** 2 for own in grid.by_output()]
+        self._usual = drifting.usual
+        self.variances = replace(self._usual, noise=np.maximum(self._usual.noise, rough))
         self._states = drifting.model.sizes[0]
         self.followed = (np.arange(drifting.size) < self._states).astype(float)
         exact = dict.fromkeys(drifting.model.signals.outputs, 0.0)
         self._least_noise = sensor_noise(drifting.model, exact) ** 2
         self.freedom, self._last = np.zeros((2, 2, drifting.size))
         self._pace = np.full_like(self._last, 2.0)
+
+    def without(self, *, start: slice, walk: slice = slice(0)) -> Self:
+        """A copy in which these variances are zero."""
+        other, variances = copy.copy(self), copy.deepcopy(self.variances)
+        variances.start[start] = variances.walk[walk] = 0.0
+        other.variances = variances
+        return other
 
     def keep(self, parts: Bools) -> None:
         """Go on with only these parts of z."""
@@ -71,3 +84,10 @@ class Learning:
                 noise[i] = trusted_next[own] @ (left * found.errors[own]) ** 2 / spare
         noise = np.maximum(noise, self._least_noise)
         self.variances = Variances(start=start, walk=walk, noise=noise)
+
+
+def _roughness(values: Floats) -> float:
+    """The noise, if the signal were straight from each reading to the next but one."""
+    if len(values) < 2 * _FEWEST_SPARE + 1:
+        return 0.0
+    return MEDIAN_TO_DEVIATION * float(np.median(np.abs(np.diff(values, 2)))) / 6**0.5

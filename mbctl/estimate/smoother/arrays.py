@@ -1,0 +1,80 @@
+"""What the two halves of a pass share."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mbctl.arrays import Floats, Ints
+from mbctl.models.compiled.jit import kernel
+
+Singles = NDArray[np.float32]  # halves the memory of what needs few digits
+
+
+class Given(NamedTuple):
+    """The grid's arrays, and the prior."""
+
+    drivers: Floats
+    episode: NDArray[np.int32]  # at each node, the episode that begins there, or -1
+    positions: Floats
+    values: Floats
+    groups: Ints
+    origins: Floats  # (episodes, states): a first state is origin + slopes @ drifts + noise
+    origin_slopes: Floats
+    start: Floats
+    walk: Floats
+    noise: Floats
+    trust: Singles  # divides each reading's variance; 0 leaves it out
+    followed: Floats  # (size,) the model is linearised at this share of the path
+    region: Floats  # (lower or upper, size), and within these bounds
+    stride: float  # how far the path moves to the new estimate
+
+
+class Found(NamedTuple):
+    path: Singles  # (nodes, size) smoothed; only ever a point to linearise at
+    outputs: Floats  # (nodes, outputs)
+    variances: Singles  # of the outputs
+    errors: Singles  # each reading less what all the others predict for it
+    doubts: Singles  # the variance of that prediction
+    evidence: Floats  # (start or walk, r² or N, size), summed over the log
+
+
+class Kept(NamedTuple):
+    """What the backward pass needs of a block of nodes. Readings are in the order taken."""
+
+    means: Floats  # before a node's readings, as is all else
+    covariances: Floats
+    results: Floats  # the tape's, at the mean
+    slopes: Floats
+    taken: Ints  # node k's readings are taken[k]:taken[k + 1]
+    readings: Ints  # (taken, 2): which one, and of which output
+    rows: Floats  # (taken, 2, size): its slopes c, and P c
+    surprises: Floats  # (taken, 2): its surprise, and c' P c
+
+
+@kernel
+def dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def multiply(matrix: Floats, vector: Floats, out: Floats) -> None:
+    for i in range(len(out)):
+        total = 0.0
+        for j in range(len(vector)):
+            total += matrix[i, j] * vector[j]
+        out[i] = total
+
+
+@kernel
+def start_map(slopes: Floats) -> Floats:
+    """From (the first state's distance from steady, drifts) to z."""
+    n, drifts = slopes.shape
+    matrix = np.eye(n + drifts)
+    for i in range(n):
+        for j in range(drifts):
+            matrix[i, n + j] = slopes[i, j]
+    return matrix
