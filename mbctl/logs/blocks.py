@@ -13,10 +13,11 @@ import pyarrow.compute as pc
 
 from mbctl.arrays import Bools, Floats, Ints
 from mbctl.errors import InputError
+from mbctl.logs.cells import distinct
 from mbctl.logs.columns import Columns, Signal, find_columns, short_names
 from mbctl.logs.names import find, split_unit, unescaped
 from mbctl.logs.notes import counted, on_lines, some
-from mbctl.logs.numbers import distinct, to_numbers
+from mbctl.logs.numbers import to_numbers
 from mbctl.logs.options import ReadOptions, option
 from mbctl.logs.quality import flagged_bad, sentinels
 from mbctl.logs.stamps import Stamps
@@ -121,11 +122,11 @@ class _Reader:
 
     def _add(self, block: Block, rows: Ints) -> None:
         for name, values in block.values.items():
-            dead = np.isinf(values) | np.isin(values, self.options.missing)
-            dead |= False if self.options.as_is else sentinels(values)
+            marks = [np.inf, -np.inf, *self.options.missing]
+            dead = np.isin(values, marks if self.options.as_is else marks + sentinels(values))
             if dead.any():
-                marks = some(f"{mark:g}" for mark in np.unique(values[dead]))
-                self._note_missing(name, f"{counted(dead.sum(), 'sentinel')} of {marks}")
+                found = some(f"{mark:g}" for mark in np.unique(values[dead]))
+                self._note_missing(name, f"{counted(dead.sum(), 'sentinel')} of {found}")
                 values[dead] = np.nan
         if not block.values:
             return

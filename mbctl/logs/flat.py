@@ -23,6 +23,8 @@ def fresh_rows(time: Floats, values: Floats) -> Ints | None:
     Such a signal changes only at multiples of one period. One that is merely quantised changes at
     any time or, on a ramp, always by one step.
     """
+    if np.count_nonzero(values[1:] == values[:-1]) < 0.2 * len(values):
+        return None
     changed = changes(values)
     if not _FEWEST_CHANGES <= np.count_nonzero(changed) <= 0.55 * len(values):
         return None
@@ -68,10 +70,13 @@ class Flat:
 
 def flat_stretches(values: Floats, drivers: Sequence[Floats]) -> list[Flat]:
     """A set-point is flat most of the time, and a steady plant has steady drivers and no noise."""
-    if np.count_nonzero(values[1:] == values[:-1]) < _FLAT_READINGS and not np.isnan(values).any():
+    present = values == values
+    readings = values if present.all() else values[present]
+    probes = readings[:: _FLAT_READINGS // 4]
+    same = probes[1:] == probes[:-1]
+    if not (same[:-2] & same[1:-1] & same[2:]).any():  # as nearly always, and quickly seen
         return []
-    read = np.flatnonzero(~np.isnan(values))
-    readings = values[read]
+    read = np.flatnonzero(present)
     edges = np.flatnonzero(np.diff(readings, prepend=np.nan, append=np.nan) != 0)
     lengths = np.diff(edges)
     if len(lengths) < _FEWEST_CHANGES or (lively := np.mean(lengths == 1)) < 0.5:

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
 from typing import Literal
 
 from mbctl.errors import InputError
@@ -75,7 +74,8 @@ def tabbed(text: str) -> str:
 
 
 def find_layout(text: str, asked: Sequence[str], source: str) -> Layout:
-    tables = {separator: _rows(text, separator) for separator in "\t;|, "}
+    text = re.sub(r"(?m)^[#%] +", "", text)  # names behind a comment mark
+    tables = {each: _rows(text, each) if each in text else {} for each in "\t;|, "}
     separator = max(tables, key=lambda s: _values_in(tables[s]) * (0.6 if s == " " else 1))
     if not _values_in(tables[separator]):
         raise InputError(f"{source} has no rows of times and readings")
@@ -117,8 +117,6 @@ def _filled_width(row: Sequence[str]) -> int:
 
 def _rows(text: str, separator: str) -> dict[int, list[str]]:
     """The first rows that are not blank, by the number of lines above each."""
-    text = "".join(islice(io.StringIO(text, newline=""), SAMPLE_ROWS))
-    text = re.sub(r"(?m)^[#%] +", "", text)  # names behind a comment mark
     if separator == " ":
         text, separator = tabbed(text), "\t"
     rows, above = {}, 0
@@ -134,7 +132,7 @@ def _rows(text: str, separator: str) -> dict[int, list[str]]:
 
 
 def _values_in(rows: dict[int, list[str]]) -> int:
-    last = [row for row in list(rows.values())[-40:] if len(row) > 1]
+    last = [row for row in list(rows.values())[-25:] if len(row) > 1]
     return sum(kind(cell) not in ("blank", "text") for row in last for cell in row[:50])
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 
 from mbctl.arrays import Bools, Floats
+from mbctl.logs.cells import distinct
 from mbctl.logs.names import folded
-from mbctl.logs.numbers import distinct
 
 _GOOD = r"(?:good|ok|gut|valid|normal|true|yes|wahr)"
 _BAD = (
@@ -21,6 +21,7 @@ _SURE = [-99999.9, -9999.99, -9999.9, -999.99, -999.9, -999.25, -999, -88.8, 888
 _SURE += [sign * (10**digits - 1) for digits in range(4, 11) for sign in (1, -1)]
 _LIKELY = [-32768, -32767, -7999, -6999, -3276.8, -327.68, -127, -99.99, -99.9, -99]
 _LIKELY += [327.67, 999, 999.99, 3276.7, 6553.5, 6999, 7999, 32767, 65535, 2**31 - 1, 2**32 - 1]
+_MOST_MARKS = 12
 _HUGE = 1e29  # and beyond: the largest number of some type, or an instrument's overload
 
 
@@ -61,21 +62,25 @@ def flagged_bad(
     return bad[rows], texts[bad].tolist()
 
 
-def sentinels(values: Floats) -> Bools:
+def sentinels(values: Floats) -> list[float]:
     """Well-known marks of a dead sensor, where they lie far from the signal's other readings."""
-    extremes = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
-    if not _among(extremes, _SURE + _LIKELY).any():
-        return np.zeros(len(values), bool)
-    levels = np.unique(values[~np.isnan(values)])
-    suspect = _among(levels, _SURE + _LIKELY)
-    others, marks = levels[~suspect], levels[suspect]
+    found, others = list[float](), values
+    while True:  # from both ends inwards
+        low, high = ends = np.array([f.reduce(others, initial=np.nan) for f in (np.fmin, np.fmax)])
+        suspect = _among(ends, _SURE + _LIKELY)
+        if not suspect.any() or len(found) > _MOST_MARKS:
+            break
+        found += ends[suspect].tolist()
+        others = others[~np.isin(others, ends[suspect])]
+    marks = np.array(found)
     sure = _among(marks, _SURE)
-    if len(others):
-        gaps = np.maximum(others[0] - marks, marks - others[-1])
-        shares, span = gaps / np.abs(marks), np.ptp(others)
-        likely = (len(others) > 2) & (shares > 0.5) & (gaps > 2 * span)
-        sure = likely | (sure & (shares > 0.1) & ((shares > 0.5) | (gaps > span)))
-    return np.isin(values, marks[sure])
+    if found and not np.isnan(low):
+        gaps = np.maximum(low - marks, marks - high)
+        shares = gaps / np.minimum(np.abs(marks), _HUGE)
+        varied = ((others > low) & (others < high)).any()
+        likely = varied & (shares > 0.5) & (gaps > 2 * (high - low))
+        sure = likely | (sure & (shares > 0.1) & ((shares > 0.5) | (gaps > high - low)))
+    return list(marks[sure])
 
 
 def _among(values: Floats, marks: Sequence[float]) -> Bools:

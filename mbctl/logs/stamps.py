@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from mbctl.arrays import Bools, Floats, Ints
 from mbctl.errors import InputError
+from mbctl.logs.cells import distinct, extract, floats
 from mbctl.logs.layout import DATE, TIME_NAME
 from mbctl.logs.names import split_unit
-from mbctl.logs.numbers import distinct, extract
 from mbctl.logs.options import SECONDS_IN, option
 
 DAY = 86400.0
@@ -30,6 +30,7 @@ _WITHOUT_COLONS = (
     (r"^(\d{8})[ T_-]?(\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4"),
     (r"^(\d{8})[ T_-]?(\d\d)(\d\d)$", r"\1 \2:\3"),
     (r"^([^:]*[^:\s])\s*$", r"\1 0:00"),
+    (r"^[^:]*$", ":"),
 )
 _UNITS = {"n": "ns", "u": "us", "µ": "us", "ms": "ms", "mil": "ms", "min": "min"}
 
@@ -69,13 +70,10 @@ def from_datetimes(cells: pa.ChunkedArray) -> Stamps:
 
 def from_text(cells: pa.ChunkedArray, date_order: str | None) -> Stamps:
     """Cut at the first colon, where both halves repeat, so that few distinct texts are parsed."""
-    text = cells.cast(pa.string()).fill_null("").combine_chunks()
-    bare = pc.invert(pc.match_substring(text, ":"))
-    rewritten = text.filter(bare)
-    for pattern, replacement in (*_WITHOUT_COLONS, (r"^\s*$", ":")):
-        rewritten = pc.replace_substring_regex(rewritten, pattern, replacement)
-    halves = pc.split_pattern(pc.replace_with_mask(text, bare, rewritten), ":", max_splits=1)
-    (left, lefts), (right, rights) = (distinct(pc.list_element(halves, i)) for i in (0, 1))
+    chunks = [_halves(chunk) for chunk in cells.cast(pa.string()).fill_null("").chunks]
+    (left, lefts), (right, rights) = (
+        distinct(pa.chunked_array(h)) for h in zip(*chunks, strict=True)
+    )
     before, after = extract(lefts, _BEFORE_COLON), extract(rights, _AFTER_COLON)
 
     hour = _number(before["hour"])[left]
@@ -102,6 +100,18 @@ def from_text(cells: pa.ChunkedArray, date_order: str | None) -> Stamps:
         utc_offset=np.where(zoned, offset, np.nan)[right] if zoned.any() else None,
         example=example,
     )
+
+
+def _halves(text: pa.Array) -> tuple[pa.Array, pa.Array]:
+    pieces = pc.split_pattern(text, ":", max_splits=1).flatten()
+    if len(pieces) < 2 * len(text):
+        bare = pc.invert(pc.match_substring(text, ":"))
+        rewritten = text.filter(bare)
+        for pattern, replacement in _WITHOUT_COLONS:
+            rewritten = pc.replace_substring_regex(rewritten, pattern, replacement)
+        return _halves(pc.replace_with_mask(text, bare, rewritten))
+    rows = np.arange(0, len(pieces), 2)
+    return pieces.take(rows), pieces.take(rows + 1)
 
 
 def _days(texts: pd.Series[str], rows: Ints, date_order: str | None) -> dict[str, Floats]:
@@ -174,7 +184,7 @@ def _step(values: Floats) -> float:
 
 def _number(digits: pd.Series[str]) -> Floats:
     """An empty text is 0, and NA is NaN."""
-    return np.array(pa.array("0" + digits).cast(pa.float64()), np.float64)
+    return floats(pa.array("0" + digits))
 
 
 def _since_1970(times: pd.Series[pd.Timestamp]) -> Floats:

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -29,7 +30,7 @@ MOST_BYTES = 4_000_000_000
 MOST_COLUMNS = 20_000
 MOST_CELLS = 400_000_000
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "latin_1"]
-_HEAD = 2**20  # bytes in which the encoding and the layout must show
+_HEAD = 2**20  # bytes in which the encoding must show
 
 Source = PathLike | pd.DataFrame
 
@@ -103,7 +104,7 @@ def _from_text(
     opened: Callable[[], TextIO], source: str, asked: Sequence[str], notes: list[str]
 ) -> Table:
     with opened() as file:
-        layout = find_layout((file.read(_HEAD) + file.readline()).lstrip("\ufeff"), asked, source)
+        layout = find_layout("".join(islice(file, SAMPLE_ROWS)).lstrip("\ufeff"), asked, source)
     if layout.skipped:
         notes.append(f"skipped {on_lines(np.array(layout.skipped))} above the table")
     return Table(
@@ -152,7 +153,7 @@ def _from_frame(frame: pd.DataFrame, source: str) -> Table:
         if cells.dtype.kind == "m":
             cells = cells.dt.total_seconds()
         if cells.dtype.kind not in "biufM":
-            cells = cells.astype("string")
+            return pa.chunked_array(pa.array(cells.astype("string")).cast(pa.string()))
         return pa.chunked_array(pa.array(cells, from_pandas=True))
 
     columns = range(frame.shape[1])

@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 
 from mbctl.errors import InputError, require_known
 from mbctl.logs import stamps
+from mbctl.logs.cells import is_text
 from mbctl.logs.layout import is_time_name
 from mbctl.logs.names import find, folded
 from mbctl.logs.notes import some
-from mbctl.logs.numbers import is_text, to_numbers
+from mbctl.logs.numbers import to_numbers
 from mbctl.logs.options import ReadOptions, option
 from mbctl.logs.table import Table
 
