@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mbctl.identify.fit import fit as fit
     from mbctl.logs.log import Episode as Episode
     from mbctl.logs.log import Log as Log
+    from mbctl.logs.notes import LogWarning as LogWarning
     from mbctl.logs.read import read_log as read_log
     from mbctl.logs.signals import Signals as Signals
     from mbctl.logs.write import write_log as write_log
@@ -35,6 +36,7 @@ _HOMES = {
     "fit": "identify.fit",
     "Episode": "logs.log",
     "Log": "logs.log",
+    "LogWarning": "logs.notes",
     "read_log": "logs.read",
     "Signals": "logs.signals",
     "write_log": "logs.write",

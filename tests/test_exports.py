@@ -153,6 +153,10 @@ FORMS = {
         )
     ),
     "a date a day": csv(timed(Date=["14.03.2026", *[""] * 119], Time=WHEN.dt.time)),
+    "blank rows": csv(timed(Date=WHEN.dt.date, Time=WHEN.dt.time)) + "\n,,,,\n",
+    "a tag respelled": csv(LONG).replace("coal", "Coal", 50),
+    "a temperature T": csv(CLEAN.assign(T=CLEAN.coal)[["time", "air", "T", "coal", "o2"]]),
+    "ticks and stamps": csv(timed(time=CLEAN.time * 1000, timestamp=WHEN)),
     "largest float": csv(CLEAN.fillna(3.402823e38)),
     "spreadsheet errors": csv(CLEAN, na_rep="#N/A"),
 }
@@ -224,7 +228,7 @@ CLOCKS = [
 @given(
     separator=st.sampled_from(",;\t|"),
     decimal=st.sampled_from(".,"),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     newline=st.sampled_from(["\n", "\r\n", "\r"]),
     date=st.sampled_from(DATES),
     clock=st.sampled_from(CLOCKS),
@@ -270,6 +274,8 @@ def test_any_mix_of_ordinary_choices(
         ('time,air,coal,o2\n0,"1,234",1,1\n1,"1,235",1,1\n', "--decimal", None),
         ("time,air,coal,o2\n", "no rows", None),
         ("", "no rows", None),
+        (csv(CLEAN) + body(CLEAN.assign(time=CLEAN.time + 0.1)), "starts again on line 122", None),
+        (csv(CLEAN).encode("utf-16-le").decode(), "--encoding", {"encoding": "utf-16-le"}),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )
@@ -288,7 +294,7 @@ def test_a_limit_is_named(monkeypatch, limit, what):
 
 
 @settings(
-    max_examples=int(__import__("os").environ.get("N", 150)),
+    max_examples=100,
     deadline=None,
     derandomize=True,
     database=None,

@@ -30,7 +30,6 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Dask = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler.")
 ]
-Time = Annotated[str | None, typer.Option(help="The time column, where it is not evident.")]
 Warmup = Annotated[
     int | None,
     typer.Option(help="Rows of each episode that set the state. [default: 50, or 1 if measured]"),

@@ -15,7 +15,7 @@ from mbctl.arrays import Bools, Floats, Ints
 from mbctl.errors import InputError
 from mbctl.logs.cells import distinct
 from mbctl.logs.columns import Columns, Signal, find_columns, short_names
-from mbctl.logs.names import find, split_unit, unescaped
+from mbctl.logs.names import find, folded, split_unit, unescaped
 from mbctl.logs.notes import counted, on_lines, some
 from mbctl.logs.numbers import to_numbers
 from mbctl.logs.options import ReadOptions, option
@@ -68,10 +68,14 @@ def read_contents(
 class _Reader:
     def __init__(self, table: Table, columns: Columns, options: ReadOptions, notes: list[str]):
         self.table, self.columns, self.options, self.notes = table, columns, options, notes
-        wanted = {columns.tag, columns.unit, columns.episode}
-        for signal in columns.signals.values():
-            wanted |= {signal.column, signal.flag, *signal.time.all}
-        self.cells, self.lines = table.load(sorted(i for i in wanted if i is not None))
+        signals, self.decimal = columns.signals.values(), options.decimal or table.decimal
+        texts = {columns.tag, columns.unit, columns.episode, *(each.flag for each in signals)}
+        texts = texts.union(*(each.time.all for each in signals))
+        numbers = {each.column for each in signals}
+        if len(numbers) < len(signals):
+            raise InputError(f"two of {some(columns.signals, 12)} name the same column")
+        loaded = table.load([i for i in texts if i is not None], numbers, self.decimal == ",")
+        self.cells, self.numbers, self.lines = loaded.texts, loaded.numbers, loaded.lines
         self.contents = Contents(source=table.source, offered=columns.offered)
 
     def read_wide(self, asked: Sequence[str]) -> None:
@@ -80,22 +84,15 @@ class _Reader:
             written, rows = self._stamps(time, list(signals.values()))
             values = {}
             for name, signal in signals.items():
-                if signal.column not in self.cells:
-                    raise InputError(f"{name!r} and another name mean the same column")
-                cells = self.cells.pop(signal.column)  # which frees its memory
                 with self._left_out_unless(asked):
-                    values[name] = self._readings(name, cells, rows, signal.column)
+                    values[name] = self._readings(name, rows, signal.column)
                     self._unflag(signal.flag, rows, [(name, values[name], slice(None))])
             self._add(Block(stamps=written, lines=self.lines[rows], values=values), rows)
 
     def read_long(self, asked: Sequence[str]) -> None:
-        signal, *others = self.columns.signals.values()
+        signal = next(iter(self.columns.signals.values()))
+        columns = [each.column for each in self.columns.signals.values()]
         written, rows = self._stamps(signal.time, [signal])
-        cells = self.cells[signal.column]
-        if others:  # a column for each type of value
-            texts = (self.cells[each.column].cast(pa.string()) for each in (signal, *others))
-            cells = pc.coalesce(*(pc.if_else(pc.equal(t, "NULL"), None, t) for t in texts))
-        cells = pa.chunked_array(cells.combine_chunks())  # or each tag would join them anew
         groups = _groups(_at(self.cells[self.columns.tag or 0], rows))
         require_within(len(groups), MOST_COLUMNS, "tags", self.table.source)
         tags = {i: tag for i, tag in enumerate(groups) if tag and not tag.startswith("$RT_")}
@@ -104,12 +101,24 @@ class _Reader:
         read = []
         for name, tag in ((name, tags[i]) for name, i in chosen.items() if i is not None):
             with self._left_out_unless(asked):
-                own = groups[tag]
-                read.append((name, self._readings(name, cells, rows[own], signal.column, tag), own))
+                own = self._rows_of(tag, groups, written) if asked else groups[tag]
+                # Some databases have a column for each type of value.
+                column = max(columns, key=lambda i: self.numbers[i].at(rows[own]).numeric.sum())
+                read.append((name, self._readings(name, rows[own], column, tag), own))
         self._unflag(signal.flag, rows, read)
         for name, values, own in read:
             block = Block(stamps=written[own], lines=self.lines[rows[own]], values={name: values})
             self._add(block, rows[own])
+
+    def _rows_of(self, tag: str, groups: dict[str, Ints], written: Stamps) -> Ints:
+        """With those of its other spellings, which a tag of its own would share times with."""
+        own, times = groups[tag], next(iter(written.shown.values()), written.seconds)
+        for other, rows in groups.items():
+            alike = other != tag and folded(other).rstrip(".") == folded(tag)
+            if alike and times is not None and not np.isin(times[rows], times[own]).any():
+                self.notes.append(f"took {counted(len(rows), 'row')} of {other!r} for {tag!r}")
+                own = np.union1d(own, rows)
+        return own
 
     @contextmanager
     def _left_out_unless(self, asked: Sequence[str]) -> Iterator[None]:
@@ -128,6 +137,8 @@ class _Reader:
                 found = some(f"{mark:g}" for mark in np.unique(values[dead]))
                 self._note_missing(name, f"{counted(dead.sum(), 'sentinel')} of {found}")
                 values[dead] = np.nan
+            elif len(values) > 1 and np.isnan(values).all():
+                self.notes.append(f"{name}: no readings")
         if not block.values:
             return
         if self.columns.episode is None:
@@ -138,12 +149,8 @@ class _Reader:
             episode = int(whole[1]) if whole else label
             self.contents.blocks.append(replace(block[own], episode=episode))
 
-    def _readings(
-        self, name: str, cells: pa.ChunkedArray, rows: Ints, column: int, tag: str = ""
-    ) -> Floats:
-        if pa.types.is_temporal(cells.type):
-            raise InputError(f"cannot read {name!r} as numbers: it holds times")
-        numbers = to_numbers(_at(cells, rows), self.options.decimal or self.table.decimal, name)
+    def _readings(self, name: str, rows: Ints, column: int, tag: str = "") -> Floats:
+        numbers = to_numbers(self.numbers[column].at(rows), self.decimal, name)
         self.notes += [f"{name}: {note}" for note in numbers.notes]
         listed = (
             [] if self.columns.unit is None else _groups(_at(self.cells[self.columns.unit], rows))
@@ -183,19 +190,16 @@ class _Reader:
         if readable.all():
             return written, np.arange(len(readable))
         lost = np.flatnonzero(~readable)
-        columns = (*time.parts, *(signal.column for signal in signals))
-        texts = [self.cells[i].take(lost).cast(pa.string()).fill_null("") for i in columns]
-        rows = pc.binary_join_element_wise(*texts, " ")
-        filled, numbered = (np.array(pc.match_substring_regex(rows, p)) for p in (r"\S", r"\d"))
-        named = np.array(pc.equal(texts[0], self.table.headers[time.parts[0]])) & ~np.array(
-            pc.equal(texts[0], "")
-        )
-        if not readable.any() or (numbered & ~named).sum() > max(6, len(readable) // 50):
-            where, example = on_lines(self.lines[lost]), rows[int(numbered.argmax())].as_py()
+        text = self.cells[time.parts[-1]].take(lost).cast(pa.string()).fill_null("")
+        read = np.any([self.numbers[each.column].at(lost).numeric for each in signals], 0)
+        numbered = read | np.array(pc.match_substring_regex(text, r"\d"))
+        if not readable.any() or numbered.sum() > max(6, len(readable) // 50):
+            where, example = on_lines(self.lines[lost]), text[int(numbered.argmax())].as_py()
             raise InputError(
-                f"{self.table.source}: cannot read the time on {where}, as in {example[:50]!r}: "
+                f"{self.table.source}: cannot read the time on {where}, such as {example[:40]!r}: "
                 f"check {option('time')} and {option('date_order')}"
             )
+        filled = read | np.array(pc.match_substring_regex(text, r"\S"))
         if filled.any():
             self.notes.append(f"skipped {on_lines(self.lines[lost[filled]])}: no readable time")
         return written[readable], np.flatnonzero(readable)

@@ -1,6 +1,10 @@
 """Whole columns of text at Arrow's speed. Slow work is left for the few distinct odd cells."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,6 +16,59 @@ from mbctl.arrays import Bools, Floats, Ints
 _SWAP = bytes.maketrans(b",.", b".,")
 
 
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A column of numbers: the plain ones, and the text of the odd cells that hold more or less."""
+
+    values: Floats  # NaN where a cell is empty or odd
+    odd: Ints  # rows, rising
+    texts: pa.Array
+
+    @classmethod
+    def of(cls, column: pa.ChunkedArray, comma: bool) -> Cells:
+        if not is_text(column):
+            return cls(floats(column), np.zeros(0, np.int64), pa.array([], pa.string()))
+        parts = []
+        for chunk in column.chunks or [pa.array([], pa.string())]:
+            values, odd = _plain(chunk, comma)
+            rows = np.flatnonzero(odd)
+            parts.append(cls(values, rows, chunk.take(rows)))
+        return parts[0] if len(parts) == 1 else cls.chained(parts)
+
+    @classmethod
+    def chained(cls, parts: Sequence[Cells]) -> Cells:
+        starts = np.cumsum([0, *(len(part.values) for part in parts)])
+        return cls(
+            np.concatenate([part.values for part in parts]),
+            np.concatenate([part.odd + start for part, start in zip(parts, starts, strict=False)]),
+            pa.concat_arrays([part.texts for part in parts]),
+        )
+
+    @property
+    def numeric(self) -> Bools:
+        """Which cells hold a number, plain or not."""
+        found = np.isfinite(self.values)
+        found[self.odd] = pc.match_substring_regex(self.texts, r"^\W*\d")
+        return found
+
+    def at(self, rows: Ints) -> Cells:
+        """`rows` rise."""
+        if len(rows) == len(self.values):
+            return self
+        places = np.searchsorted(self.odd, rows)
+        kept = np.append(self.odd, -1)[places] == rows
+        return Cells(self.values[rows], np.flatnonzero(kept), self.texts.take(places[kept]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loaded:
+    """Some of a table's columns, by position."""
+
+    texts: dict[int, pa.ChunkedArray]  # or of whatever type a DataFrame gave them
+    numbers: dict[int, Cells]
+    lines: Ints  # of each row
+
+
 def is_text(cells: pa.ChunkedArray) -> bool:
     return bool(pa.types.is_string(cells.type))
 
@@ -21,7 +78,7 @@ def floats(cells: pa.Array | pa.ChunkedArray) -> Floats:
     return np.asarray(cells.cast(pa.float64(), safe=False))
 
 
-def distinct(cells: pa.Array | pa.ChunkedArray) -> tuple[Ints, "pd.Series[str]"]:
+def distinct(cells: pa.Array | pa.ChunkedArray) -> tuple[Ints, pd.Series[str]]:
     """Which of the distinct texts each cell holds, and those texts."""
     text = pa.chunked_array(cells.cast(pa.string()).fill_null(""))
     encoded = text.dictionary_encode().combine_chunks()
@@ -29,23 +86,11 @@ def distinct(cells: pa.Array | pa.ChunkedArray) -> tuple[Ints, "pd.Series[str]"]
     return encoded.indices.to_numpy().astype(np.int64), texts
 
 
-def extract(texts: "pd.Series[str]", pattern: str) -> pd.DataFrame:
+def extract(texts: pd.Series[str], pattern: str) -> pd.DataFrame:
     """A column for each named group: empty if it is not used, and NA if the text does not match."""
     groups = pc.extract_regex(pa.array(texts), pattern)
     columns = (pd.arrays.ArrowStringArray(column) for column in groups.flatten())
     return pd.DataFrame(dict(zip((each.name for each in groups.type), columns, strict=True)))
-
-
-def plain_numbers(cells: pa.ChunkedArray, comma: bool) -> tuple[Floats, Ints, pa.ChunkedArray]:
-    """The cells that are plain numbers; then the rows and the cells that hold something else."""
-    values, rows, others, start = np.empty(len(cells)), [np.zeros(0, np.int64)], [], 0
-    for chunk in cells.chunks:  # each fits the cache
-        values[start : start + len(chunk)], odd = _plain(chunk, comma)
-        if len(found := np.flatnonzero(odd)):
-            rows.append(start + found)
-            others.append(chunk.take(found))
-        start += len(chunk)
-    return values, np.concatenate(rows), pa.chunked_array(others, cells.type)
 
 
 def _plain(text: pa.Array, comma: bool) -> tuple[Floats, Bools]:

@@ -12,7 +12,7 @@ from mbctl.logs.options import option
 from mbctl.logs.rows import Rows, Tally, held_note
 from mbctl.logs.signals import Signals
 
-OUTAGE = 60  # samples
+OUTAGE = 100  # samples
 
 
 def without_repeats(rows: Rows, signals: Signals, tally: Tally) -> Rows:
@@ -66,14 +66,19 @@ def flag_flats(rows: Rows, signals: Signals, drop_frozen: bool, tally: Tally) ->
 def split_at_outages(rows: Rows, signals: Signals, tally: Tally) -> list[Rows]:
     """Nobody knows what the inputs did meanwhile, so no run should cross one."""
     alive = np.arange(len(rows.time))
-    if any(np.isnan(rows.values[name]).mean() < 0.5 for name in signals.drivers):
-        alive = alive[~np.logical_and.reduce([np.isnan(each) for each in rows.values.values()])]
+    if any(2 * np.count_nonzero(np.isnan(rows.values[n])) < len(alive) for n in signals.drivers):
+        dead = alive
+        for values in rows.values.values():
+            dead = dead[np.isnan(values[dead])]
+        alive = np.delete(alive, dead)
     steps = np.diff(rows.time[alive])
     if len(steps) < 3:
         return [rows]
     usual, long = np.quantile(steps, [0.5, 0.9], method="lower")
     cuts = alive[1:][steps > max(OUTAGE * usual, 10 * long)]
-    tally[f"began a new episode after each of {{}} outages of over {OUTAGE} samples"] += len(cuts)
+    tally[f"began a new episode after each outage of over {OUTAGE} samples (outages: {{}})"] += len(
+        cuts
+    )
     parts = [rows[start:stop] for start, stop in pairwise([0, *cuts, len(rows.time)])]
     for name in signals.drivers if len(cuts) else ():
         latest = _held(rows.values[name])

@@ -67,6 +67,10 @@ class Layout:
     units: list[str]
     sample: list[list[str]]  # a list for each column
 
+    @property
+    def delimiter(self) -> str:
+        return self.separator.replace(" ", "\t")
+
 
 def tabbed(text: str) -> str:
     """Columns that are lined up with blanks, separated by tabs."""

@@ -14,13 +14,13 @@ def counted(count: int, noun: str) -> str:
 
 
 def some(items: Iterable[object], most: int = 3) -> str:
-    texts = [str(item) for item in items]
+    texts = list(items)
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + more
+    return ", ".join(map(str, texts[:most])) + more
 
 
-def on_lines(lines: Ints) -> str:
-    return f"line{'' if len(lines) == 1 else 's'} {some(lines.tolist())}"
+def on_lines(lines: Ints | list[int]) -> str:
+    return f"line{'' if len(lines) == 1 else 's'} {some(lines)}"
 
 
 def duration(seconds: float) -> str:

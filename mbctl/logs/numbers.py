@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from mbctl.arrays import Floats
 from mbctl.errors import InputError
-from mbctl.logs.cells import distinct, extract, floats, is_text, plain_numbers
+from mbctl.logs.cells import Cells, distinct, extract, floats
 from mbctl.logs.names import is_unit
 from mbctl.logs.notes import counted, some
 from mbctl.logs.options import option
@@ -46,20 +46,18 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return None if points == commas == 0 else "." if points >= commas else ","
 
 
-def to_numbers(cells: pa.ChunkedArray, decimal: str | None, name: str) -> Numbers:
+def to_numbers(cells: Cells, decimal: str | None, name: str) -> Numbers:
     """NaN where a cell holds no number. `decimal` is None if the file has not shown its mark."""
-    if not is_text(cells):
-        return Numbers(np.array(floats(cells)))
-    values, odd, odd_cells = plain_numbers(cells, decimal == ",")
+    values, odd = np.require(cells.values, requirements="W"), cells.odd
     if not len(odd):
         return Numbers(values)
-    codes, texts = distinct(odd_cells)
+    codes, texts = distinct(cells.texts)
     texts = texts.str.normalize("NFKC").str.replace("\u2212", "-").str.strip(' \t"\x00')
     counts, numeric = np.bincount(codes), texts.str.match(r"[-+]?[.,]?\d").to_numpy(bool)
     read, unit, notes = np.full(len(texts), np.nan), "", list[str]()
     if numeric.any():
-        decimal = decimal or _proven_mark(texts, cells, name)
-        shares = counts[numeric] / (len(cells) - cells.null_count)
+        decimal = decimal or _proven_mark(texts, values, name)
+        shares = counts[numeric] / (len(odd) + np.count_nonzero(values == values))
         read[numeric], unit = _spelled(texts[numeric], shares, decimal, name, notes)
     states = np.array([_STATES.get(text.lower(), np.nan) for text in texts])
     if not np.isnan(states).all() and np.isin(np.nan_to_num(np.append(values, read)), (0, 1)).all():
@@ -91,9 +89,9 @@ def _spelled(
     return floats(pa.array(numbers, pa.string())), unit
 
 
-def _proven_mark(texts: "pd.Series[str]", cells: pa.ChunkedArray, name: str) -> str:
+def _proven_mark(texts: "pd.Series[str]", plain: Floats, name: str) -> str:
     unclear = texts[texts.str.match(r"[-+]?\d+,\d")]
-    mark = decimal_mark(unclear[:1000]) or decimal_mark(cells.drop_null()[:1000].to_pylist())
+    mark = decimal_mark(unclear[:1000]) or ("." if (plain % 1 > 0).any() else None)
     if len(unclear) and not mark:
         raise InputError(
             f"{unclear.iloc[0]} in {name!r} may have a decimal comma or count thousands: give the "

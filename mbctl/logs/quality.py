@@ -11,7 +11,7 @@ from mbctl.arrays import Bools, Floats
 from mbctl.logs.cells import distinct
 from mbctl.logs.names import folded
 
-_GOOD = r"(?:good|ok|gut|valid|normal|true|yes|wahr)"
+_GOOD = r"(?:good|ok|gut|valid|true|yes|wahr)"
 _BAD = (
     r"bad|uncertain|invalid|fail|error|fault|questionable|doubt|suspect|stale|false|schlecht"
     r"|timeout|no ?data|offline|not ?(?:ok|good|connected)|^(?:e|u|b|no)$"
@@ -39,13 +39,7 @@ def flagged_bad(
     rows, texts = distinct(flags)
     texts = texts.str.strip().str.replace(r"[.,]0$", "", regex=True)
     words = texts.str.lower()
-    codes = np.array(
-        [
-            int(w, 16 if "x" in w else 10) if re.fullmatch(r"-?\d+|0x[\da-f]+", w) else np.nan
-            for w in words
-        ],
-        float,
-    )
+    codes = np.array([_code(word) for word in words])
     if good:
         bad = ~words.isin([str(flag).lower() for flag in good]).to_numpy(bool)
     elif np.isnan(codes).all():
@@ -60,6 +54,13 @@ def flagged_bad(
         bad = (codes != codes[np.where(np.isnan(codes), -1, variety).argmax()]) & (codes != 133)
     bad = bad & (words != "").to_numpy(bool)
     return bad[rows], texts[bad].tolist()
+
+
+def _code(word: str) -> float:
+    try:
+        return float.fromhex(word) if word.startswith("0x") else float(word.replace(",", "."))
+    except ValueError:
+        return np.nan
 
 
 def sentinels(values: Floats) -> list[float]:

@@ -1,5 +1,6 @@
 """`read_log`: from exports to a `Log`."""
 
+import difflib
 import os
 import warnings
 from collections import defaultdict
@@ -57,7 +58,7 @@ def read_log(
         table = open_table(each, signals.names, settings, own)
         files.append(read_contents(table, signals.names, settings, own))
         notes += [f"{Path(table.source).name}: {note}" for note in own] if len(sources) > 1 else own
-    groups = _experiments(files, signals.drivers if missing_outputs_ok else signals.names, notes)
+    groups = _experiments(files, signals, not missing_outputs_ok, notes)
     signals = signals if signals.names else _guessed(files)
     signals = msgspec.structs.replace(signals, units=_units(files))
 
@@ -87,9 +88,10 @@ def read_log(
 
 
 def _experiments(
-    files: list[Contents], needed: Sequence[str], notes: list[str]
+    files: list[Contents], signals: Signals, outputs_too: bool, notes: list[str]
 ) -> list[list[Contents]]:
     """Each file alone, or all together if each holds other signals."""
+    needed = signals.names if outputs_too else signals.drivers
     kinds = {frozenset(file.names) for file in files if file.names}
     apart = len(kinds) > 1 and sum(map(len, kinds)) == len(frozenset().union(*kinds))
     groups = [files] if apart else [[file] for file in files]
@@ -100,6 +102,9 @@ def _experiments(
             require_known((name for name in needed if name not in found), offered, "signal")
         except InputError as error:
             raise InputError(f"{some(file.source for file in group)}: {error}") from None
+        for name in (name for name in signals.outputs if name not in found):
+            if near := difflib.get_close_matches(name, {*offered} - found, 1, 0.75):
+                notes.append(f"{name!r} is not in the log, which has {near[0]!r}")
         if not found:
             raise InputError(
                 f"{group[0].source} has no signal to read; it has {some(offered) or 'none'}"
@@ -185,7 +190,7 @@ def _chained(arrays: list[Floats]) -> Floats:
 
 def _side_by_side(rows: Rows, names: Sequence[str]) -> Floats:
     matrix = np.empty((len(rows.time), len(names)))
-    for start in range(0, len(matrix), 4096):  # in pieces that stay in the cache
-        for i, name in enumerate(names):
-            matrix[start : start + 4096, i] = rows.values[name][start : start + 4096]
+    for start in range(0, len(matrix) if names else 0, 2048):  # in pieces that stay in the cache
+        piece = np.array([rows.values[name][start : start + 2048] for name in names])
+        matrix[start : start + 2048] = piece.T
     return matrix

@@ -30,9 +30,16 @@ class Rows:
 def in_order(rows: Rows, lines: Ints, source: str, options: ReadOptions, tally: Tally) -> Rows:
     """Rows at the same time become one, if they agree or `options.duplicates` says how."""
     if backward := int(np.sum(np.diff(rows.time) < 0)):
-        tally["sorted the rows, which went back in time {} times"] += backward
+        tally["sorted the rows by time (steps back: {})"] += backward
         order = np.argsort(rows.time, kind="stable")
-        rows, lines = rows[order], lines[order]
+        runs = np.cumsum(np.diff(rows.time, prepend=np.inf) < 0)
+        rows, lines, line = rows[order], lines[order], lines[np.argmax(runs > 1)]
+        woven = np.count_nonzero(np.diff(runs[order][np.diff(rows.time, prepend=-np.inf) > 0]))
+        if woven > max(10 * backward, len(lines) / 2) and not options.duplicates:
+            raise InputError(
+                f"{source}: the time starts again on line {line}: mark the experiments with an "
+                f"`episode` column, or set {option('duplicates')} to sort them into one"
+            )
     new = np.diff(rows.time, prepend=-np.inf) > 0
     if new.all():
         return rows
@@ -53,13 +60,14 @@ def in_order(rows: Rows, lines: Ints, source: str, options: ReadOptions, tally: 
         if options.duplicates in (None, "spread"):
             first = clash.argmax()
             where = [lines[(group == first) & (values == each[first])][0] for each in (low, high)]
+            remedy = _remedy(len(new) / len(starts), backward)
             raise InputError(
                 f"{source}: {name!r} has two values at one time, {low[first]:g} on line {where[0]} "
-                f"and {high[first]:g} on line {where[1]}: {_remedy(len(new) / len(starts), backward)}"
+                f"and {high[first]:g} on line {where[1]}: {remedy}"
             )
         merged[name] = np.array(pd.Series(values).groupby(group).agg(options.duplicates))
         clashes |= clash
-    tally["merged {} rows into others of the same time"] += len(new) - len(starts)
+    tally["merged rows of the same time (rows fewer: {})"] += len(new) - len(starts)
     tally[f"took the {options.duplicates} of differing values at {{}} times"] += clashes.sum()
     return Rows(rows.time[starts], merged)
 
@@ -80,8 +88,10 @@ def is_regular(time: Floats) -> bool:
 
 def by_signal(rows: Rows) -> list[Rows]:
     """A wide table in which each tag fills rows of its own, taken apart. Any other stays whole."""
+    if any(np.isnan(each).mean() < 0.4 for each in rows.values.values()) or is_regular(rows.time):
+        return [rows]
     read = {name: ~np.isnan(values) for name, values in rows.values.items()}
-    if not 0 < max(each.mean() for each in read.values()) < 0.6 or is_regular(rows.time):
+    if not any(each.any() for each in read.values()):
         return [rows]
     return [Rows(rows.time[own], {name: rows.values[name][own]}) for name, own in read.items()]
 

@@ -3,10 +3,9 @@
 import csv
 import io
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -17,9 +16,9 @@ import pyarrow as pa
 import pyarrow.parquet
 import python_calamine
 
-from mbctl.arrays import Ints
 from mbctl.errors import InputError, require_known
 from mbctl.files import PathLike
+from mbctl.logs.cells import Cells, Loaded
 from mbctl.logs.delimited import read_columns
 from mbctl.logs.layout import SAMPLE_ROWS, Kind, find_layout, usual_kind
 from mbctl.logs.notes import on_lines, some
@@ -29,7 +28,8 @@ from mbctl.logs.options import ReadOptions, option
 MOST_BYTES = 4_000_000_000
 MOST_COLUMNS = 20_000
 MOST_CELLS = 400_000_000
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "latin_1"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # the first that fits is taken
+_DAMAGED = (pa.ArrowException, python_calamine.CalamineError, zipfile.BadZipFile, UnicodeError)
 _HEAD = 2**20  # bytes in which the encoding must show
 
 Source = PathLike | pd.DataFrame
@@ -41,7 +41,7 @@ class Table:
     headers: list[str]
     units: list[str]
     sample: list[list[str]]  # the first cells of each column, as text
-    load: Callable[[Sequence[int]], tuple[dict[int, pa.ChunkedArray], Ints]]  # and each row's line
+    load: Callable[[Collection[int], Collection[int], bool], Loaded]  # texts, numbers, comma
 
     def __post_init__(self) -> None:
         require_within(len(self.headers), MOST_COLUMNS, "columns", self.source)
@@ -87,26 +87,27 @@ def open_table(
         return _from_text(opened, str(path), asked, notes)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
-    except (pa.ArrowException, python_calamine.CalamineError, *_DAMAGED) as error:
+    except _DAMAGED as error:
         raise InputError(f"cannot read {path}: {error}") from error
-
-
-_DAMAGED = (zipfile.BadZipFile, UnicodeError)
 
 
 def _encoding(head: bytes) -> str:
     whole = head.rstrip(bytes(range(128, 256))) if len(head) == _HEAD else head  # no cut character
-    best = charset_normalizer.from_bytes(whole, cp_isolation=_ENCODINGS, threshold=10).best()
-    return best.encoding if best else "utf_8"
+    fitting = charset_normalizer.from_bytes(whole, cp_isolation=_ENCODINGS, threshold=10)
+    names = [name for match in fitting for name in match.could_be_from_charset]
+    return min(names, key=_ENCODINGS.index, default="utf_8")
 
 
 def _from_text(
     opened: Callable[[], TextIO], source: str, asked: Sequence[str], notes: list[str]
 ) -> Table:
     with opened() as file:
-        layout = find_layout("".join(islice(file, SAMPLE_ROWS)).lstrip("\ufeff"), asked, source)
+        head = "".join(file.readline(_HEAD) for _ in range(SAMPLE_ROWS))
+    if head.count("\0") > len(head) / 3:
+        raise InputError(f"{source} is not text, or needs {option('encoding')}, such as utf-16-le")
+    layout = find_layout(head.lstrip("\ufeff"), asked, source)
     if layout.skipped:
-        notes.append(f"skipped {on_lines(np.array(layout.skipped))} above the table")
+        notes.append(f"skipped {on_lines(layout.skipped)} above the table")
     return Table(
         source=source,
         headers=layout.headers,
@@ -156,6 +157,15 @@ def _from_frame(frame: pd.DataFrame, source: str) -> Table:
             return pa.chunked_array(pa.array(cells.astype("string")).cast(pa.string()))
         return pa.chunked_array(pa.array(cells, from_pandas=True))
 
+    def load(texts: Collection[int], numbers: Collection[int], comma: bool) -> Loaded:
+        if times := [frame.columns[i] for i in numbers if frame.dtypes.iloc[i].kind == "M"]:
+            raise InputError(f"cannot read {times[0]!r} as numbers: it holds times")
+        return Loaded(
+            texts={i: column(i) for i in texts},
+            numbers={i: Cells.of(column(i), comma) for i in numbers},
+            lines=np.arange(1, len(frame) + 1),
+        )
+
     columns = range(frame.shape[1])
     return Table(
         source=source,
@@ -164,5 +174,5 @@ def _from_frame(frame: pd.DataFrame, source: str) -> Table:
         sample=[
             column(i, SAMPLE_ROWS).cast(pa.string()).fill_null("").to_pylist() for i in columns
         ],
-        load=lambda wanted: ({i: column(i) for i in wanted}, np.arange(1, len(frame) + 1)),
+        load=load,
     )

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from mbctl.errors import InputError, require_known
 from mbctl.logs import stamps
-from mbctl.logs.cells import is_text
+from mbctl.logs.cells import Cells, distinct, is_text
 from mbctl.logs.layout import is_time_name
-from mbctl.logs.names import find, folded
+from mbctl.logs.names import find, folded, split_unit
 from mbctl.logs.notes import some
 from mbctl.logs.numbers import to_numbers
 from mbctl.logs.options import ReadOptions, option
@@ -50,14 +50,17 @@ def find_time_columns(
         dates += midnights + [i for i in numbers if folded(spare[i]) in ("date", "datum")]
         full = [i for i in full if i not in midnights]
     pair = (*dates[:1], *clocks[:1])
-    milliseconds = next((by_name[name] for name in _MILLISECONDS if name in by_name), None)
+    milliseconds = next(
+        (i for n in _MILLISECONDS if (i := by_name.get(n, 0)) - 1 in full + clocks), None
+    )
     if time is not None:
         parts = _named(time, spare, table.source)
         return [
             TimeColumns(parts=pair if {*parts} <= {*pair} else parts, milliseconds=milliseconds)
         ]
-    counts = [i for i in numbers if is_time_name(spare[i])]
-    for found in (full, counts):
+    counts = [i for i in numbers if _counts_time(spare[i], table.sample[i])]
+    alike = len({re.sub(r"[\W\d_]", "", spare[i]) for i in counts}) == 1
+    for found in (full, counts if alike else []):
         for spacing in (2, 3):
             if len(found) > 1 and found == [*range(0, len(table.headers) - 1, spacing)]:
                 return [TimeColumns(parts=(i,)) for i in found]
@@ -72,7 +75,7 @@ def find_time_columns(
     if all(name in by_name for name in _CALENDAR[:4]):
         return [TimeColumns(parts=tuple(by_name[name] for name in _CALENDAR if name in by_name))]
     plain = [i for i in counts if folded(spare[i]) == "time"]
-    named = [i for i in spare if is_time_name(spare[i])]
+    named = [i for i in spare if is_time_name(spare[i]) and i not in numbers]
     found = plain or counts or clocks or dates or named
     if len(found) != 1:
         raise InputError(
@@ -80,6 +83,16 @@ def find_time_columns(
             f"{some(map(repr, table.headers), 8)}: name it with {option('time')}"
         )
     return [TimeColumns(parts=(found[0],))]
+
+
+def _counts_time(header: str, sample: list[str]) -> bool:
+    """T, Ts and Tmin may as well be temperatures, unless they rise."""
+    if not is_time_name(header) or not re.fullmatch(
+        r"t(s|h|d|min)?", folded(split_unit(header)[0])
+    ):
+        return is_time_name(header)
+    values = Cells.of(pa.chunked_array([sample]), "," in "".join(sample)).values
+    return not re.search(r"°|deg|\bK\b", header) and (np.diff(values) < 0).sum() <= len(values) / 10
 
 
 def _named(time: str, spare: Mapping[int, str], source: str) -> tuple[int, ...]:
@@ -111,24 +124,34 @@ def read_times(
         if table.kinds[column] == "clock" and all(cell.count(":") < 2 for cell in sample):
             notes.append(f"read {sample[0]} as hours and minutes")
     else:
-        numbers = to_numbers(cells[column], options.decimal or table.decimal, header)
+        decimal = options.decimal or table.decimal
+        numbers = to_numbers(Cells.of(cells[column], decimal == ","), decimal, header)
         notes += [f"{header}: {note}" for note in numbers.notes if "missing" not in note]
         unit = table.units[column] or numbers.unit
         written = stamps.from_numbers(numbers.values, header, unit, options.time_unit, notes)
     if time.milliseconds is not None and not any(np.any(t % 1 > 0) for t in written.shown.values()):
-        extra = to_numbers(cells[time.milliseconds], ".", "milliseconds").values / 1000
+        extra = Cells.of(cells[time.milliseconds], False).values / 1000
         if np.nanmax(extra, initial=0) < 1:
             written = replace(written, shown={o: t + extra for o, t in written.shown.items()})
     if time.clock is not None and written.seconds is not None:
         clock = read_times(TimeColumns(parts=(time.clock,)), table, cells, options, notes)
-        return replace(clock, seconds=written.seconds) if "" in clock.shown else written
+        steps = np.diff(clock.shown.get("", np.nan * written.seconds)), np.diff(written.seconds)
+        agree = (
+            "" in clock.shown and (np.abs(steps[0] - steps[1]) > 0.01).sum() <= len(steps[0]) / 2
+        )
+        return replace(clock, seconds=written.seconds) if agree else clock
     return written
 
 
 def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     text, *others = (part.cast(pa.string()) for part in parts)
     # Some reports write the date on each day's first row only.
-    text = pc.replace_substring_regex(pc.fill_null_forward(text), r" 00:00:00[.0]*$", "")
+    codes, days = distinct(pc.fill_null_forward(_or_null(text)))
+    text = pa.array(days.str.replace(r" 00:00:00[.0]*$", "", regex=True), pa.string()).take(codes)
     for joint, other in zip(" " if len(others) == 1 else "-- ::", others, strict=False):
-        text = pc.binary_join_element_wise(text, other, joint)
+        text = pc.binary_join_element_wise(text, _or_null(other), joint)
     return pc.binary_join_element_wise(text, "00", ":") if len(others) == 3 else text
+
+
+def _or_null(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(pc.equal(pc.utf8_trim_whitespace(text), ""), None, text)

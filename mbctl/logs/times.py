@@ -1,6 +1,6 @@
 """What only all of a log's times together can settle: the date order and daylight saving."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,7 +43,7 @@ def settle(columns: Sequence[Stamps], options: ReadOptions, notes: list[str]) ->
         for times, each in zip(shown, columns, strict=True)
         if times is not None and each.dated and each.utc_offset is None and each.seconds is None
     ]
-    zone = options.timezone or next(filter(None, (_zone_of(each, notes) for each in local)), None)
+    zone = options.timezone or _zone_of(local, notes)
     settled = []
     for each, times in zip(columns, shown, strict=True):
         offset = each.utc_offset
@@ -117,29 +117,37 @@ def _twice(shown: Floats, zone: str) -> Bools:
     return np.asarray(_index(shown).tz_localize(zone, "NaT", "shift_forward").isna())
 
 
-def _zone_of(shown: Floats, notes: list[str]) -> str | None:
+def _zone_of(columns: list[Floats], notes: list[str]) -> str | None:
     """A zone whose clocks change just where these times skip an hour or run through one twice."""
-    steps = np.diff(shown)
-    if not len(steps):
-        return None
-    if np.median(steps) < 0:
-        shown, steps = shown[::-1], -steps[::-1]
-    usual = np.median(np.abs(steps))
-    skips = np.flatnonzero((steps > _HOUR) & (steps <= _HOUR + 2 * usual) & (steps > 1.5 * usual))
-    returns = np.flatnonzero((steps < 0) & (steps >= -_HOUR))
-    if np.mean(steps < 0) > 0.05 or not len(skips) + len(returns):
-        return None
-    for zone in _ZONES:
-        skipped = _index(shown[skips] + steps[skips] / 2).tz_localize(zone, True, "NaT").isna()
-        ends = _twice(shown[returns], zone) & _twice(shown[returns + 1], zone)
-        changes = [*skips[skipped], *returns[ends]]
-        if changes and not _index(shown).tz_localize(zone, True, "NaT").hasnans:
-            notes.append(
-                f"took the jump after {_index(shown[changes])[0]} for a daylight-saving change; "
-                f"{option('timezone')} overrides"
-            )
-            return zone
+    for shown in columns:
+        for zone, before in _changes(shown):
+            if not any(_skipped(each, zone).any() for each in columns):
+                notes.append(
+                    f"took the jump after {before} for a daylight-saving change; "
+                    f"{option('timezone')} overrides"
+                )
+                return zone
     return None
+
+
+def _changes(shown: Floats) -> Iterator[tuple[str, pd.Timestamp]]:
+    steps = np.diff(shown)
+    if 2 * np.count_nonzero(steps < 0) > len(steps):
+        shown, steps = shown[::-1], -steps[::-1]
+    if not ((steps < 0) | (steps > _HOUR)).any() or np.mean(steps < 0) > 0.05:
+        return
+    usual = np.median(np.abs(steps))
+    skips = np.flatnonzero((steps > max(_HOUR, 1.5 * usual)) & (steps <= _HOUR + 2 * usual))
+    returns = np.flatnonzero((steps < 0) & (steps >= -_HOUR))
+    for zone in _ZONES:
+        forward = skips[_skipped(shown[skips] + steps[skips] / 2, zone)]
+        back = returns[_twice(shown[returns], zone) & _twice(shown[returns + 1], zone)]
+        if rows := [*forward, *back]:
+            yield zone, _index(shown[rows])[0]
+
+
+def _skipped(shown: Floats, zone: str) -> Bools:
+    return np.asarray(_index(shown).tz_localize(zone, True, "NaT").isna())
 
 
 def _utc_offsets(shown: Floats, zone: str) -> Floats:
