@@ -192,6 +192,7 @@ class _Reader:
         lost = np.flatnonzero(~readable)
         text = self.cells[time.parts[-1]].take(lost).cast(pa.string()).fill_null("")
         read = np.any([self.numbers[each.column].at(lost).numeric for each in signals], 0)
+        self._require_one_order(lost, signals)
         numbered = read | np.array(pc.match_substring_regex(text, r"\d"))
         if not readable.any() or numbered.sum() > max(6, len(readable) // 50):
             where, example = on_lines(self.lines[lost]), text[int(numbered.argmax())].as_py()
@@ -203,6 +204,21 @@ class _Reader:
         if filled.any():
             self.notes.append(f"skipped {on_lines(self.lines[lost[filled]])}: no readable time")
         return written[readable], np.flatnonzero(readable)
+
+    def _require_one_order(self, rows: Ints, signals: list[Signal]) -> None:
+        """Exports that were pasted together may repeat their names, but not rearrange them."""
+        names = [folded(header) for header in self.table.headers]
+        for signal in signals:
+            cells, others = (
+                self.numbers[signal.column].at(rows),
+                {*names} - {names[signal.column], ""},
+            )
+            for row, text in zip(cells.odd[:1000], cells.texts[:1000].to_pylist(), strict=True):
+                if folded(text) in others:
+                    raise InputError(
+                        f"{self.table.source}: the columns change on line {self.lines[rows[row]]}: "
+                        "give the parts as separate files"
+                    )
 
 
 def _at(cells: pa.ChunkedArray, rows: Ints) -> pa.ChunkedArray:

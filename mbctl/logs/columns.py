@@ -18,7 +18,8 @@ _TAG = (
 )
 _VALUE = r"(var|float|int|real|tag|num|numeric)?val(ue)?|(mess)?wert|reading|valeur|valor|state"
 _FLAG = (
-    r"(opc|data)?(quality|qualität|status|validity|valid|integrity|isgood|good|flag)(code|flag)?"
+    r"(opc|data|is)?(quality|qualität|status|validity|valid|integrity|good|flag|questionable)"
+    r"(code|flag)?"
 )
 _UNIT = r"(eng|engineering)?units?(ofmeasure)?|uom|einheit"
 

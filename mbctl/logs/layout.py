@@ -13,17 +13,17 @@ from mbctl.errors import InputError
 from mbctl.logs.names import folded, is_unit, split_unit, unescaped
 
 SAMPLE_ROWS = 400
-_MONTH = r"(?:jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
+_MONTH = r"(?:jan|feb|m[aä]r|mrz|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
 DATE = (
     r"(?:[a-z]{2,9}[.,]? +)?(?:\d{1,4}[-./年] ?\d\d?[-./月] ?\d{1,4}[.日]?|(?:19|20)\d{6}"
     rf"|\d{{1,4}}[-./ ]*{_MONTH}[-./, ]*\d{{2,4}}|{_MONTH}[-./ ]+\d\d?[-./, ]+\d{{2,4}})"
 )
-_CLOCK = r"\d+:\d\d?(?::\d\d?)?(?:[.,:]\d+)?(?: ?[ap]\.?m\.?)?(?: ?[a-z]{0,5}(?:[+-][\d:]+)?)"
+_CLOCK = r"\d+:\d\d?(?::\d\d?)?(?:[.,:]\d+)?(?:\s?[ap]\.?m\.?)?(?: ?[a-z/_]{0,30}(?:[+-][\d:]+)?)"
 _KINDS = re.compile(
     r"(?P<number>[-+\u2212]?(?:\d[\d.,'\xa0\u202f]*|[.,]\d+)(?:e[-+]?\d+)?"
     r"(?: ?[%°][a-z]?|m?s|min|h| [a-z][a-z/\d³]{0,5})?)"
     rf"|(?P<clock>{_CLOCK})"
-    rf"|(?P<stamp>{DATE}[-T_,@: ]+(?:{_CLOCK}|\d\d?\.\d\d\.\d\d|\d{{6}}Z?)|{_CLOCK},? {DATE}"
+    rf"|(?P<stamp>{DATE}[-T_,@: ]+(?:{_CLOCK}|\d\d?[-.]\d\d[-.]\d\d|\d{{6}}Z?)|{_CLOCK},? {DATE}"
     rf"|(?:[a-z]+ )?{_MONTH} +\d\d? {_CLOCK} \d{{4}})",
     re.IGNORECASE,
 )
@@ -43,6 +43,7 @@ def kind(cell: str) -> Kind:
     """A stamp is a date with a clock time."""
     if not cell or len(cell) > 60:
         return "text" if cell else "blank"
+    cell = cell.strip("='\"")  # as spreadsheets mark text
     if not cell.isdigit() and re.fullmatch(DATE, cell, re.IGNORECASE):
         return "date"
     match = _KINDS.fullmatch(cell)
@@ -82,7 +83,9 @@ def find_layout(text: str, asked: Sequence[str], source: str) -> Layout:
     tables = {each: _rows(text, each) if each in text else {} for each in "\t;|, "}
     separator = max(tables, key=lambda s: _values_in(tables[s]) * (0.6 if s == " " else 1))
     if not _values_in(tables[separator]):
-        raise InputError(f"{source} has no rows of times and readings")
+        wrapped = len(re.findall(r'(?m)^"[^"]*[,;\t][^"]*"\s*$', text)) > 2
+        cause = ": each line is one quoted cell, so split it into columns" if wrapped else ""
+        raise InputError(f"{source} has no rows of times and readings{cause}")
     lines, rows = list(tables[separator]), list(tables[separator].values())
     start, key = _first_readings(rows)
     body = rows[start:]

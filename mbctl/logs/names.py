@@ -36,11 +36,13 @@ def is_unit(text: str) -> bool:
 
 
 def split_unit(header: str) -> tuple[str, str]:
-    """`air [m3/s]` is air in m3/s, but `x[0]` and `T (inlet)` are names."""
+    """`air [m3/s]` and `air, m3/s` are air in m3/s, but `x[0]` and `T (inlet)` are names."""
     if parts := _BRACKETS.fullmatch(header):
         unit = (parts["square"] or parts["round"] or "").strip()
         if is_unit(unit) or (parts["round"] is None and not unit.isdigit()):
             return parts["name"], unit
+    if (parts := re.fullmatch(r"(.*?\S)(?:, | / | in )(.+)", header)) and is_unit(parts[2]):
+        return parts[1], parts[2]
     return header, ""
 
 
@@ -53,6 +55,7 @@ def find(name: str, headers: Mapping[int, str], source: str) -> int | None:
         (lambda header: folded(split_unit(header)[0]), folded(name)),
         (lambda header: folded(re.sub(r"(?i)[ ._]valuey?$", "", header)), folded(name)),
         (folded, folded(split_unit(name)[0])),
+        (lambda header: folded(header.rpartition("\\")[2]), folded(name)),  # after its server
     ):
         found = [i for i, header in headers.items() if key(header) == wanted]
         if len(found) > 1:

@@ -29,7 +29,11 @@ def looks_like_flags(name: str, sample: Sequence[str]) -> bool:
     cells = {cell.lower().removesuffix(".0") for cell in sample if cell}
     if "192" in cells or any(re.match(r"good|bad|ok$|gut$", cell) for cell in cells):
         return len(cells) < 12
-    return bool(cells) and cells <= {"0", "1", "true", "false"} and "valid" in name
+    return (
+        bool(cells)
+        and cells <= {"0", "1", "true", "false"}
+        and bool(re.search("valid|question", name))
+    )
 
 
 def flagged_bad(
@@ -42,6 +46,8 @@ def flagged_bad(
     codes = np.array([_code(word) for word in words])
     if good:
         bad = ~words.isin([str(flag).lower() for flag in good]).to_numpy(bool)
+    elif "questionable" in folded(header):
+        bad = words.isin(["true", "1", "yes"]).to_numpy(bool)
     elif np.isnan(codes).all():
         praised = words.str.match(_GOOD).to_numpy(bool)
         bad = ~praised if praised.any() else words.str.contains(_BAD).to_numpy(bool)

@@ -18,20 +18,21 @@ from mbctl.logs.options import SECONDS_IN, option
 
 DAY = 86400.0
 _FORMATS = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}
-_BEFORE_COLON = r"^[\s\"']*(?:(?P<day>.*?)[-T_,@\s]+)?(?P<hour>\d+)$"
+_BEFORE_COLON = r"^[\s\"'=]*(?:(?P<day>.*?)[-T_,@\s]+)?(?P<hour>\d+)$"
 _AFTER_COLON = (
     r"(?i)^(?P<minute>[0-5]?\d)(?::(?P<second>[0-6]?\d)(?:[.,:](?P<fraction>\d+))?)?"
-    r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<utc>z|utc|gmt)?"
-    r"(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?:\s*[a-z]{1,3}[tz]\b)?"
+    r"[\s\pZ]*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<utc>z|utc|gmt)?"
+    r"(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?:\s*[a-z]{1,3}[tz]\b| \w+/[\w/]+)?"
     r"(?:,?\s+(?P<day>.*\d))?[\s\"]*$"
 )
 _WITHOUT_COLONS = (
-    (r"[ T_](\d\d?)\.(\d\d)\.(\d\d)", r" \1:\2:\3"),
+    (r"[ T_](\d\d?)[-.](\d\d)[-.](\d\d)", r" \1:\2:\3"),
     (r"^(\d{8})[ T_-]?(\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4"),
     (r"^(\d{8})[ T_-]?(\d\d)(\d\d)$", r"\1 \2:\3"),
     (r"^([^:]*[^:\s])\s*$", r"\1 0:00"),
     (r"^[^:]*$", ":"),
 )
+_MONTHS = {"märz?|mrz": "mar", "mai": "may", "okt": "oct", "dez": "dec"}
 _UNITS = {"n": "ns", "u": "us", "µ": "us", "ms": "ms", "mil": "ms", "min": "min"}
 
 
@@ -118,6 +119,8 @@ def _days(texts: pd.Series[str], rows: Ints, date_order: str | None) -> dict[str
     """Each day's start, under every date order that reads as many rows as any other."""
     texts = texts.where(texts.str.fullmatch(DATE, case=False), "")
     digits = texts.str.replace(r"^[A-Za-z]+[.,]? +(\d+[-./]\d+[-./])", r"\1", regex=True)
+    for german, english in _MONTHS.items():
+        digits = digits.str.replace(german, english, case=False, regex=True)
     digits = digits.str.replace(r"[-./年月日 ]+", "-", regex=True).str.strip("-")
     short = digits.str.fullmatch(r"\d\d?-\d\d?-\d+")
     plain = _since_1970(pd.to_datetime(digits.mask(short, ""), format="mixed", errors="coerce"))

@@ -49,7 +49,8 @@ def find_time_columns(
     if clocks:  # a date may then come as a spreadsheet's midnight, or as 20260314
         dates += midnights + [i for i in numbers if folded(spare[i]) in ("date", "datum")]
         full = [i for i in full if i not in midnights]
-    pair = (*dates[:1], *clocks[:1])
+    hours = [i for i in numbers if folded(spare[i]) == "hour"] if dates else []
+    pair = (*dates[:1], *(clocks or hours)[:1])
     milliseconds = next(
         (i for n in _MILLISECONDS if (i := by_name.get(n, 0)) - 1 in full + clocks), None
     )
@@ -68,6 +69,7 @@ def find_time_columns(
         return [TimeColumns(parts=(by_name["time"],), clock=by_name["timestamp"])]
     if len(pair) == 2 and (not full or pair[0] < full[0]):
         return [TimeColumns(parts=pair, milliseconds=milliseconds)]
+    full.sort(key=lambda i: len({*table.sample[i]}) < 2)  # not the start of the query
     if len(full) > 1:
         notes.append(f"took the time from {spare[full[0]]!r}; {option('time')} chooses another")
     if full:
@@ -114,15 +116,22 @@ def read_times(
     column = time.parts[0]
     header, sample = table.headers[column], table.sample[column]
     if len(time.parts) > 1:
-        written = stamps.from_text(_joined([cells[i] for i in time.parts]), options.date_order)
+        hourly = table.kinds[time.parts[-1]] == "number" and len(time.parts) in (2, 4)
+        text = _joined([cells[i] for i in time.parts])
+        text = pc.binary_join_element_wise(text, "00", ":") if hourly else text
+        written = stamps.from_text(text, options.date_order)
     elif pa.types.is_timestamp(cells[column].type):
         written = stamps.from_datetimes(cells[column])
     elif re.fullmatch(_COMPACT, sample[0]) or (
         is_text(cells[column]) and table.kinds[column] != "number"
     ):
         written = stamps.from_text(cells[column], options.date_order)
-        if table.kinds[column] == "clock" and all(cell.count(":") < 2 for cell in sample):
-            notes.append(f"read {sample[0]} as hours and minutes")
+        if (
+            table.kinds[column] == "clock"
+            and all(cell.count(":") < 2 for cell in sample)
+            and not written.dated
+        ):
+            written = _two_fields(written, sample[0], options.time_unit, notes)
     else:
         decimal = options.decimal or table.decimal
         numbers = to_numbers(Cells.of(cells[column], decimal == ","), decimal, header)
@@ -143,6 +152,22 @@ def read_times(
     return written
 
 
+def _two_fields(
+    written: stamps.Stamps, first: str, unit: str | None, notes: list[str]
+) -> stamps.Stamps:
+    """09:50 is a time of day, but a stopwatch starts at 00:00 and runs past 24:00."""
+    seconds = written.shown[""]
+    if unit == "s":
+        return stamps.Stamps(seconds=seconds / 60)
+    if not unit and (seconds[0] == 0 or (seconds > stamps.DAY).any()):
+        raise InputError(
+            f"times such as {first} may end in minutes or in seconds: give {option('time_unit')} "
+            "as min or s"
+        )
+    notes.append(f"read {first} as hours and minutes")
+    return written
+
+
 def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     text, *others = (part.cast(pa.string()) for part in parts)
     # Some reports write the date on each day's first row only.
@@ -150,7 +175,7 @@ def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     text = pa.array(days.str.replace(r" 00:00:00[.0]*$", "", regex=True), pa.string()).take(codes)
     for joint, other in zip(" " if len(others) == 1 else "-- ::", others, strict=False):
         text = pc.binary_join_element_wise(text, _or_null(other), joint)
-    return pc.binary_join_element_wise(text, "00", ":") if len(others) == 3 else text
+    return text
 
 
 def _or_null(text: pa.ChunkedArray) -> pa.ChunkedArray:
