@@ -15,7 +15,7 @@ FURNACE_SPEC = Path(__file__).parents[1] / "controllers" / "furnace.toml"
 def test_collect_fit_simulate_evaluate_control(command):
     assert command("collect mbctl/Furnace-v0 --episodes 2 --steps 900 -o log.csv")[0] == 0
     status, out, _ = command("fit log.csv --inputs air --disturbances coal --outputs o2 -o model")
-    assert status == 0 and "linear model" in out
+    assert status == 0 and "A linear model" in out
     assert command("simulate model log.csv --warmup 50 -o out.csv")[0] == 0
     log, predicted = pd.read_csv("log.csv"), pd.read_csv("out.csv")
     rmse = ((predicted.o2 - log.o2)[log.time >= 50] ** 2).mean() ** 0.5

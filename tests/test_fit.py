@@ -1,54 +1,182 @@
+"""The default fit on logs of plants whose truth is known."""
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
-from plants import as_log, linear_frame, linear_model
+from plants import as_log, linear_frame, linear_model, steps
 
 import mbctl
+from mbctl.envs.scenario import Scenario
+from mbctl.experiments.furnace import experiment
 
 A, B = [[-0.1, 0.2], [-0.2, -0.15]], [[0.0], [0.3]]
+LINEAR = {"degree": 1, "hidden": 0}  # spares the nonlinear search where it is not the subject
 
 
-def test_a_linear_plant_with_a_hidden_state_is_recovered_through_noise_and_gaps():
-    frame = linear_frame(A, B, 1500, seed=0, noise=0.03)
-    frame.loc[np.random.default_rng(0).random(1500) < 0.5, "y0"] = np.nan
+def error(model, frame, **options):
+    return mbctl.evaluate(model, as_log(frame), **options).rmse["y0"]
+
+
+def test_a_linear_plant_with_a_hidden_state_gives_a_linear_model():
+    frame = linear_frame(A, B, 3000, seed=0, noise=0.03)
+    frame.loc[np.random.default_rng(0).random(3000) < 0.6, "y0"] = np.nan
     model = mbctl.fit(as_log(frame))
-    assert model.sizes[0] == 2 and model.noise == pytest.approx(0.03, rel=0.1)
-    assert mbctl.evaluate(model, as_log(linear_frame(A, B, 400, seed=1))).rmse["y0"] < 0.006
+    assert (model.sizes[0], model.equations.degree, model.equations.hidden) == (2, 1, ())
+    assert model.noise == pytest.approx(0.03, rel=0.1)
+    assert error(model, linear_frame(A, B, 400, seed=1)) < 0.005
+    assert error(model, linear_frame(A, B, 400, seed=1, dt=0.37)) < 0.005
+    assert error(model, linear_frame(A, B, 400, seed=1, dt=3.0)) < 0.005
 
 
-def test_clean_rollouts_give_a_model_whose_state_is_its_outputs():
-    env = gym.make("Pendulum-v1")
-    model = mbctl.fit(mbctl.collect(env, episodes=20, steps=100, seed=0))
+def test_uneven_episodes_with_no_complete_row_and_spikes():
+    field, rng = [[-0.2, 0.0], [0.1, -0.1]], np.random.default_rng(0)
+    frames = []
+    for episode, rows in enumerate((500, 90, 260)):
+        frame = linear_frame(field, [[0.2], [0.0]], rows, seed=episode, outputs=2, noise=0.01)
+        first = rng.random(rows) < 0.5
+        frame.loc[first, "y0"] = frame.loc[~first, "y1"] = np.nan
+        frame.loc[rng.random(rows) < 0.03, ["y0", "y1"]] += 40
+        frames.append(
+            frame[(frame.u0.diff() != 0) | (rng.random(rows) < 0.8)].assign(episode=episode)
+        )
+    model = mbctl.fit(as_log(pd.concat(frames)), **LINEAR)
+    test = linear_frame(field, [[0.2], [0.0]], 300, seed=9, outputs=2)
+    assert mbctl.evaluate(model, as_log(test)).pooled_rmse < 0.005
+    assert "Spikes left out" in model.report.choices
+
+
+def test_the_furnaces_dead_time_is_found_between_samples():
+    model = mbctl.fit(experiment(Scenario().with_dead_time(7.3), 1))
+    assert model.driver_delays == pytest.approx(7.3, abs=1)
+    assert [each.dead_time for each in model.report.responses] == pytest.approx([7.3, 7.3], abs=1)
+
+
+def test_only_the_late_sensor_gets_a_dead_time():
+    field, gain = [[-0.2, 0.0], [0.05, -0.1]], [[0.2], [0.1]]
+    frame = linear_frame(field, gain, 3000, seed=0, outputs=2, dt=0.25, hold=40, noise=0.005)
+    frame = frame.assign(y1=frame.y1.shift(22))[::4]
+    model = mbctl.fit(as_log(frame), states=2, **LINEAR)
+    assert model.output_delays + model.driver_delays == pytest.approx([0, 5.5], abs=0.15)
+
+
+def test_an_integrator_is_exact():
+    field, gain = [[0.0, 0.1], [0.0, -0.3]], [[0.0], [0.3]]
+    model = mbctl.fit(as_log(linear_frame(field, gain, 1200, seed=0, noise=0.02)), **LINEAR)
+    (response,) = model.report.responses
+    assert (response.kind, response.gain) == ("integrates", pytest.approx(0.1, rel=0.02))
+    far = linear_frame(field, gain, 400, seed=1)
+    assert error(model, far.assign(y0=far.y0 + 50)) < 0.05
+
+
+def test_an_instant_answer_becomes_feedthrough():
+    def frame(seed, noise):
+        plain = linear_frame([[-0.1]], [[0.1]], 600, seed=seed, noise=noise)
+        return plain.assign(y0=plain.y0 + 0.5 * plain.u0)
+
+    model = mbctl.fit(as_log(frame(0, 0.01)), **LINEAR)
+    assert model.equations.feedthrough and error(model, frame(1, 0.0)) < 0.005
+
+
+def test_an_input_that_is_not_held_is_noticed():
+    def frame(seed, noise):
+        rng = np.random.default_rng(seed)
+        time = np.arange(600.0)
+        waves = list(zip(rng.uniform(0.05, 1.0, 12), rng.uniform(0, 6, 12), strict=True))
+        u = sum(np.sin(w * time + phase) for w, phase in waves)
+        y = sum((np.exp(1j * (w * time + phase)) / (1 + 4j * w)).imag for w, phase in waves)
+        return pd.DataFrame({"time": time, "u0": u, "y0": y + rng.normal(0, noise, 600)})
+
+    model = mbctl.fit(as_log(frame(0, 0.01)), states=1, feedthrough=False, **LINEAR)
+    assert model.report.choices["Between samples"] == "linear for u0"
+    assert error(model, frame(1, 0.0)) < 0.03
+
+
+def tanks(seed, noise):
+    """Two tanks; the hidden upper one overflows, and the lower one's level stops at 9."""
+    rng = np.random.default_rng(seed)
+    u, levels, rows = 3 + 2.2 * steps(rng, 700, hold=25)[:, 0], np.array([5.0, 5.0]), []
+    for pump in u:
+        rows.append(levels[1])
+        flows = 0.2 * np.sqrt(levels)
+        levels = np.clip(
+            levels + np.array([0.17 * pump - flows[0], flows[0] - flows[1]]), 0, [10, 9]
+        )
+    y = np.minimum(rows + rng.normal(0, noise, len(u)), 9)
+    return pd.DataFrame({"time": np.arange(len(u)), "u0": u, "y0": y})
+
+
+def test_saturating_tanks_beat_a_linear_model_and_the_ensemble_controls():
+    model = mbctl.fit(as_log(tanks(0, 0.02)), states=2, members=3)
+    assert len(model.equations.members) == 3
+    assert error(model, tanks(1, 0.0)) < 0.3 * model.report.linear_rmse["y0"]
+    assert model.simulate(as_log(tanks(1, 0.0).assign(u0=5.0))).to_frame().y0.max() <= 9 + 1e-9
+    mpc = mbctl.MPC(model, targets={"y0": 7}, limits={"u0": (1, 5)})
+    assert mpc.step({"y0": 4.0, "u0": 2.35}).inputs["u0"] > 2.5
+
+
+def test_an_unstable_plant_logged_under_feedback():
+    rng = np.random.default_rng(0)
+    x, rows = 0.0, []
+    for k, dither in enumerate(steps(rng, 1000)[:, 0]):
+        y = x + rng.normal(0, 0.01)
+        rows.append((k, dither - 2 * y, y))
+        x = 1.05 * x + 0.1 * rows[-1][1]
+    model = mbctl.fit(as_log(pd.DataFrame(rows, columns=["time", "u0", "y0"])), **LINEAR)
+    step, _ = model.to_casadi()
+    assert model.sizes[0] == 1 and float(step(1, 0) - step(0, 0)) == pytest.approx(1.05, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("task", "within"), [("Pendulum-v1", 1e-3), ("CartPole-v1", 1e-5), ("MountainCar-v0", 1e-6)]
+)
+def test_clean_rollouts_give_a_model_whose_state_is_its_outputs(task, within):
+    env = gym.make(task)
+    model = mbctl.fit(mbctl.collect(env, episodes=30, steps=100, seed=0))
     episode = mbctl.collect(env, episodes=1, steps=100, seed=1).episodes[0]
     step, _ = model.to_casadi()
     predicted = step(episode.outputs[:-1].T, episode.drivers[:-1].T).full().T
-    assert np.abs(predicted - episode.outputs[1:]).max() < 1e-3
+    assert np.abs(predicted - episode.outputs[1:]).max() < within
+
+
+def test_a_tolerance_ends_the_search_early():
+    log = mbctl.collect(gym.make("mbctl/Example2-v0"), episodes=12, steps=50)
+    rough, exact = mbctl.fit(log, tolerance=1e-2), mbctl.fit(log)
+    assert max(exact.report.rmse.values()) < 1e-6 < max(rough.report.rmse.values()) < 2e-2
+    assert len(rough.parameters) < len(exact.parameters)
 
 
 def test_choices_can_be_fixed():
     model = mbctl.fit(
-        as_log(linear_frame(A, B, 300, seed=0, noise=0.03)), degree=2, hidden=3, states=3
+        as_log(linear_frame(A, B, 300, seed=0, noise=0.03)),
+        degree=2,
+        hidden=3,
+        states=3,
+        dead_time={"u0": 0.75, "y0": 0.1},
+        between_samples="linear",
+        feedthrough=True,
+        regularisation=0.5,
+        members=1,
     )
-    assert (model.equations.degree, model.equations.hidden, model.sizes[0]) == (2, (3,), 3)
+    equations = model.equations
+    assert (equations.degree, equations.hidden, equations.states) == (2, (3,), 3)
+    assert equations.feedthrough and model.report.choices["Regularisation"] == "0.5"
+    assert (*model.driver_delays, *model.output_delays) == (0.25, 0.1)
 
 
-def test_the_number_of_jobs_changes_nothing():
+def test_the_number_of_jobs_changes_nothing(monkeypatch):
+    monkeypatch.setattr("mbctl.identify.validation._WORKER_START", 0.0)
     log = as_log(linear_frame(A, B, 300, seed=0, noise=0.03))
     one, two = (mbctl.fit(log, hidden=3, states=2, seed=3, jobs=jobs) for jobs in (1, 2))
     np.testing.assert_array_equal(one.parameters, two.parameters)
 
 
-def test_a_constant_input_has_no_effect_and_is_named():
+def test_a_constant_input_has_no_effect():
     frame = linear_frame(A, B, 400, seed=0, noise=0.02).assign(u1=7.3)
-    model = mbctl.fit(as_log(frame))
-    assert any("'u1'" in warning for warning in model.report.warnings)
+    model = mbctl.fit(as_log(frame), hidden=2, states=2, degree=1)
     a, b = (model.simulate(as_log(frame.assign(u1=v))).to_frame().y0 for v in (7.3, 20))
     pd.testing.assert_series_equal(a, b)
-    assert (
-        mbctl.evaluate(model, as_log(frame)).rmse["y0"]
-        < 1.2 * mbctl.evaluate(linear_model(A, B), as_log(frame)).rmse["y0"]
-    )
+    assert error(model, frame) < 1.2 * error(linear_model(A, B), frame)
 
 
 @pytest.mark.parametrize(
@@ -59,6 +187,9 @@ def test_a_constant_input_has_no_effect_and_is_named():
         (lambda frame: frame.assign(u0=np.nan), {}, "'u0' has no reading"),
         (lambda frame: frame, {"states": 0}, "states"),
         (lambda frame: frame, {"degree": 200}, "20,301 features"),
+        (lambda frame: frame, {"dead_time": {"u9": 1}}, "'u9'"),
+        (lambda frame: frame, {"dead_time": {"u0": -1}}, "dead time"),
+        (lambda frame: frame, {"estimate": ["k"]}, "physical model"),
     ],
 )
 def test_what_cannot_be_fitted_says_why(change, options, cause):

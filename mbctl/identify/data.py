@@ -19,6 +19,7 @@ from mbctl.models.timeline import Timeline
 
 FEWEST_READINGS = 20
 MOST_SIGNALS = 64
+_SMOOTH = 0.003  # output scales: a bend this small between samples hides nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,8 @@ class Data:
     limits: tuple[tuple[int, float, float], ...]  # (output, lower, upper)
 
     @classmethod
-    def of(cls, log: Log, dt: float | None = None, continuous: bool = True) -> Data:
+    def of(cls, log: Log, like: Model | None = None) -> Data:
+        """On the log's own sample time, or for fitting `like`, whose outputs it need not all have."""
         signals = log.signals
         if not signals.outputs:
             raise InputError("the log names no outputs, so there is nothing to fit")
@@ -85,32 +87,52 @@ class Data:
             raise InputError(
                 f"a model takes {MOST_SIGNALS} signals at most, not {len(signals.names)}"
             )
-        dt = dt or log.dt
-        timeline = Timeline.of(log, dt, continuous)
-        for name, values in zip(signals.outputs, timeline.outputs.T, strict=True):
-            readings = values[~np.isnan(values)]
-            if len(readings) < FEWEST_READINGS:
-                raise InputError(
-                    f"too few rows: {name!r} has {len(readings)} readings, and a fit needs at "
-                    f"least {FEWEST_READINGS}"
-                )
-            if np.ptp(readings) == 0:
-                raise InputError(
-                    f"output {name!r} is constant at {readings[0]:g}, so the log shows nothing of "
-                    "its dynamics: leave it out"
-                )
+        dt = like.dt if like else log.dt
+        timeline = Timeline.of(log, dt, like is None or like.equations.continuous)
+        unread = np.isnan(timeline.outputs).all(0)
+        for name, values, absent in zip(
+            signals.outputs, timeline.outputs.T, list(unread.flat), strict=True
+        ):
+            if not (like and absent and not unread.all()):
+                _require_information(name, values[~np.isnan(values)])
         return cls(
             signals=signals,
             dt=dt,
             timeline=timeline,
             driver_spread=Spread.of(timeline.drivers),
-            output_spread=Spread.of(timeline.outputs),
-            limits=find_limits(timeline, signals),
+            output_spread=like.output_spread if like else Spread.of(timeline.outputs),
+            limits=() if like else find_limits(timeline, signals),
         )
 
     @property
     def everything(self) -> Stretches:
         return Stretches(self.timeline.edges[:-1], self.timeline.edges[1:])
+
+    def thinned(self, rows: int) -> Data:
+        """With longer steps where the outputs are oversampled, down to no fewer than `rows` rows."""
+        outputs = (self.timeline.outputs - self.output_spread.centre) / self.output_spread.scale
+        age = np.arange(len(outputs)) - self.timeline.edges[:-1].repeat(
+            np.diff(self.timeline.edges)
+        )
+
+        def bend(span: int) -> Floats:
+            second = outputs[2 * span :] - 2 * outputs[span:-span] + outputs[: -2 * span]
+            second = second[age[2 * span :] >= 2 * span] ** 2
+            return np.asarray(np.nansum(second, 0) / np.maximum((~np.isnan(second)).sum(0), 1e-9))
+
+        every, noise = 1, bend(1)
+        readings = (~np.isnan(outputs)).sum(0).min()
+        # Where there is noise, each reading helps, so only rows beyond any use are given up.
+        least = rows if noise.max() < _SMOOTH**2 else 4 * rows
+        while readings >= 2 * every * least and self.everything.longest > 200 * every:
+            if (bend(2 * every) > 1.1 * noise + _SMOOTH**2).any():
+                break
+            every *= 2
+        return (
+            replace(self, dt=self.dt * every, timeline=self.timeline.thinned(every))
+            if every > 1
+            else self
+        )
 
     def sample(self, rows: int) -> Data:
         """About `rows` rows, in long stretches from all over the log. Spreads stay the whole's."""
@@ -137,10 +159,13 @@ class Data:
     def linear_model(self, weights: Floats, rate: Floats, **structure: Any) -> Model:
         """x' = rate * weights (1, x, u) in scaled signals; hidden states are about 1 in size."""
         states = self.output_spread.padded(len(rate) - len(self.signals.outputs))
+        drivers = self.driver_spread
+        # An infinite scale hides a driver that never moved, so that no weight can give it an effect.
+        driver_scale = np.where(drivers.upper > drivers.lower, drivers.scale, np.inf)
         equations = FeNode(
             outputs=len(self.signals.outputs),
             centre=(*states.centre.tolist(), *self.driver_spread.centre.tolist()),
-            scale=(*states.scale.tolist(), *self.driver_spread.scale.tolist()),
+            scale=(*states.scale.tolist(), *driver_scale.tolist()),
             rate=tuple((rate * states.scale).tolist()),
             **structure,
         )
@@ -154,4 +179,17 @@ class Data:
             state_spread=states,
             driver_spread=self.driver_spread,
             output_spread=self.output_spread,
+        )
+
+
+def _require_information(name: str, readings: Floats) -> None:
+    if len(readings) < FEWEST_READINGS:
+        raise InputError(
+            f"too few rows: {name!r} has {len(readings)} readings, and a fit needs at least "
+            f"{FEWEST_READINGS}"
+        )
+    if np.ptp(readings) == 0:
+        raise InputError(
+            f"output {name!r} is constant at {readings[0]:g}, so the log shows nothing of its "
+            "dynamics: leave it out"
         )

@@ -1,33 +1,39 @@
 """`fit`: one call from a log to a model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from mbctl.arrays import Floats
-from mbctl.identify.data import FEWEST_READINGS, Data
-from mbctl.identify.free_run import rms_by_output
-from mbctl.identify.measured import MeasuredSearch
+from mbctl.errors import InputError
+from mbctl.identify.data import Data
+from mbctl.identify.describe import described
+from mbctl.identify.fitted import Fitted
+from mbctl.identify.measured import fit_measured
+from mbctl.identify.noisy import fit_noisy
 from mbctl.identify.options import Options
-from mbctl.identify.search import Search
-from mbctl.identify.structure import fenode
-from mbctl.identify.training import begin, train, weight_penalty
+from mbctl.identify.outliers import without_spikes
+from mbctl.identify.parameters import fit_parameters
 from mbctl.identify.workers import one_thread
 from mbctl.logs.log import Log
-from mbctl.models.model import Model, Spread
-from mbctl.models.report import FitReport
-from mbctl.progress import Progress, silent
-
-_SEARCH_READINGS = 16_000
+from mbctl.models.model import Model
+from mbctl.models.physical import Physical
+from mbctl.progress import Progress, part, silent
 
 
 def fit(
     log: Log,
+    model: Model | None = None,
     *,
     seed: int = 0,
     degree: int | None = None,
     hidden: int | Sequence[int] | None = None,
     states: int | None = None,
+    dead_time: Mapping[str, float] | None = None,
+    feedthrough: bool | None = None,
+    between_samples: str | None = None,
+    regularisation: float | None = None,
+    members: int | None = None,
     tolerance: float | None = None,
+    estimate: Sequence[str] | None = None,
     method: str = "levenberg-marquardt",
     epochs: int | None = None,
     loss: str | None = None,
@@ -35,14 +41,23 @@ def fit(
     jobs: int = -1,
     progress: Progress = silent,
 ) -> Model:
-    """Learn a Fe-NODE from `log`, choosing its structure on held-out parts of the log.
+    """Learn a Fe-NODE from `log`. What is not given is chosen on held-out parts of the log.
 
-    `degree` (of the polynomial features), `hidden` (units; a list gives several layers) and
-    `states` (in all, outputs included) fix those choices. `jobs` does not change the result.
-    The search stops once the held-out free-run RMSE is below `tolerance`, if that is given.
-
-    `method="adam"` trains as the Fe-NODE paper does and searches nothing. It alone takes `epochs`
-    (100), `loss` ("absolute" or "squared") and a torch `device`.
+    Args:
+        model: A `physical_model` whose parameters are to be estimated instead: those named in
+            `estimate`, or all. `hidden` or `degree` then adds a Fe-NODE residual.
+        degree: Of the polynomial features.
+        hidden: Units in the network; 0 for none, a list for several layers.
+        states: In all, outputs included.
+        dead_time: Seconds by signal name. A signal that is not named has none.
+        feedthrough: Whether the outputs answer the inputs at once.
+        between_samples: How the inputs move from row to row: "held" or "linear".
+        regularisation: The weight decay on nonlinear terms, against a mean squared error of 1.
+        members: The size of the ensemble; 1 for a single model.
+        tolerance: Stop searching once the held-out free-run RMSE is below this.
+        method: "adam" trains as the Fe-NODE paper does and searches nothing. It alone takes
+            `epochs` (100), `loss` ("absolute" or "squared") and a torch `device`.
+        jobs: How many cores to use; -1 for all. It does not change the result.
     """
     layers = ((hidden,) if hidden else ()) if isinstance(hidden, int) else hidden
     options = Options(
@@ -50,62 +65,48 @@ def fit(
         degree=degree,
         hidden=None if layers is None else tuple(layers),
         states=states,
+        dead_time=dead_time,
+        feedthrough=feedthrough,
+        between_samples=between_samples,
+        regularisation=regularisation,
+        members=members,
         tolerance=tolerance,
+        estimate=None if estimate is None else tuple(estimate),
         method=method,
         epochs=epochs,
         loss=loss,
         device=device,
         jobs=jobs,
     )
+    _check_grey_box(model, options)
+    log = log.with_roles(model.signals) if model else log
     options.check(log.signals)
     if method == "adam":
         from mbctl.identify.published import fit_published  # the only part that needs torch
 
         return fit_published(log, options, progress)
-    data = Data.of(log)
     with one_thread():
-        return _fit_measured(data, options, progress) or _fit_noisy(data, options, progress)
+        data = Data.of(log, model)
+        one_step = None if model else fit_measured(data, options, part(progress, 0, 0.3))
+        if isinstance(one_step, Fitted):
+            return described(one_step, data)
+        log, spikes = without_spikes(log)
+        data = Data.of(log, model) if spikes else data
+        if model:
+            fitted = fit_parameters(model, log, data, options, progress)
+        else:
+            fitted = fit_noisy(data, options, part(progress, 0.3, 1), one_step)
+        if spikes:
+            left_out = ", ".join(f"{count} of {name}" for name, count in spikes.items())
+            fitted = replace(fitted, choices=fitted.choices | {"Spikes left out": left_out})
+        return described(fitted, data)
 
 
-def _fit_measured(data: Data, options: Options, progress: Progress) -> Model | None:
-    p, sample = len(data.signals.outputs), data.sample(_SEARCH_READINGS)
-    search = MeasuredSearch(sample, sample.folds(6)[0], options, progress)
-    enough = len(search.train) >= FEWEST_READINGS and len(search.held_out)
-    if options.states not in (None, p) or not enough:
-        return None
-    best = search.run()
-    if not best.unexplained.max() < 0.05:
-        return None
-    rms, linear_rms = search.free_run_rms(best.model), search.free_run_rms(search.linear())
-    return _reported(search.finished(best.model), rms, linear_rms)
-
-
-def _fit_noisy(data: Data, options: Options, progress: Progress) -> Model:
-    p = len(data.signals.outputs)
-    best, linear = Search(data.sample(_SEARCH_READINGS // p), options, progress).run()
-    progress("fitting the whole log", 0.9)
-    penalty = weight_penalty(best.model, best.decay)
-    run = train(
-        begin(best.model, data, data.everything), penalty=penalty, delays=best.delays, iterations=20
-    )[0]
-    model = replace(run.model, state_spread=Spread.of(run.states), noise=rms_by_output(run))
-    return _reported(model, best.errors.rms(p), linear.errors.rms(p))
-
-
-def _reported(model: Model, rms: Floats, linear_rms: Floats) -> Model:
-    equations, signals, spread = fenode(model), model.signals, model.driver_spread
-    report = FitReport(
-        choices={
-            "States": str(equations.states),
-            "Degree": str(equations.degree),
-            "Hidden units": " x ".join(map(str, equations.hidden)) or "none",
-        },
-        rmse=dict(zip(signals.outputs, rms.tolist(), strict=True)),
-        linear_rmse=dict(zip(signals.outputs, linear_rms.tolist(), strict=True)),
-        warnings=tuple(
-            f"{name!r} never moved, so the model knows nothing of its effect"
-            for name, moved in zip(signals.drivers, spread.upper > spread.lower, strict=True)
-            if not moved
-        ),
-    )
-    return replace(model, report=report)
+def _check_grey_box(model: Model | None, options: Options) -> None:
+    if model is None:
+        if options.estimate is not None:
+            raise InputError("estimate names parameters of a physical model: pass that model too")
+    elif not isinstance(model.equations, Physical):
+        raise InputError("only a physical model has parameters to estimate; this one was learned")
+    elif options.states or options.feedthrough or options.members or options.method == "adam":
+        raise InputError("a physical model settles states, feedthrough, members and method itself")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,27 +19,38 @@ def unknowns(model: Model) -> Floats:
     return np.concatenate([model.driver_delays, model.output_delays, model.parameters])
 
 
-def rms_by_output(run: Run) -> Floats:
-    """Infinite where the run diverged, and NaN for an output with no reading."""
-    output, p = run.readings.output, run.model.sizes[2]
+def by_output(run: Run, statistic: Callable[[Floats], Any]) -> Floats:
+    """Of each output's errors: infinite where the run diverged, NaN where there is no reading."""
+    parts = (run.errors[run.readings.output == i] for i in range(run.model.sizes[2]))
     with np.errstate(all="ignore"):
-        squares = np.nan_to_num(run.errors**2, nan=np.inf, posinf=np.inf)
-        return np.sqrt(np.bincount(output, squares, p) / np.bincount(output, minlength=p))
+        return np.array(
+            [np.fmin(statistic(part), np.inf) if len(part) else np.nan for part in parts]
+        )
+
+
+def rms_by_output(run: Run) -> Floats:
+    return by_output(run, lambda errors: np.sqrt(np.mean(errors**2)))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FreeRunError:
-    """The mean of (error / noise)², plus a penalty on `unknowns`, of which `free` may change."""
+    """The mean of (error / noise)², plus a penalty on `unknowns`, of which `free` may change.
+
+    An error beyond its output's `reach` counts linearly (Huber), so outliers have a bounded pull.
+    """
 
     noise: Floats
+    reach: Floats
     penalty: Penalty
     free: Bools
     lower: Floats
+    floor: float  # of `damping_scales`
 
     def cost(self, run: Run) -> float:
-        errors = run.errors / self.noise[run.readings.output]
+        errors, noise = np.abs(run.errors), self.noise[run.readings.output]
+        within = np.minimum(errors, self._reach(run))
         starts = self._start_offsets(run)
-        fit = (errors @ errors + (starts**2).sum()) / max(len(errors), 1)
+        fit = (within / noise**2 @ (2 * errors - within) + (starts**2).sum()) / max(len(errors), 1)
         return float(fit) + self.penalty.cost(unknowns(run.model))
 
     def stepper(self, run: Run) -> Callable[[float], tuple[Run, float]]:
@@ -58,7 +70,7 @@ class FreeRunError:
             rows = (inverse @ cross).reshape(len(own) * n, len(moving))
             return inverse, rows, (inverse @ start_gradient[..., None]).ravel()
 
-        scales = damping_scales(normal)
+        scales = damping_scales(normal, self.floor)
 
         def step(damping: float) -> tuple[Run, float]:
             inverse, rows, targets = eliminated(damping)
@@ -77,6 +89,9 @@ class FreeRunError:
 
         return step
 
+    def _reach(self, run: Run) -> Floats:
+        return np.maximum(self.reach, 0.3 * self.noise)[run.readings.output]
+
     def _start_offsets(self, run: Run) -> Floats:
         spread = run.model.state_spread
         return (run.initial - spread.centre) / (_START_WIDTH * spread.scale)
@@ -87,6 +102,7 @@ class FreeRunError:
         columns = np.flatnonzero(np.append(np.ones(n, bool), self.free))
         share = max(len(readings.node), 1) ** -0.5
         weights = share / self.noise[readings.output]
+        weights /= np.maximum(np.abs(run.errors) / self._reach(run), 1.0) ** 0.5
         errors, segment = run.errors * weights, run.segments.segment[readings.node]
         normal, gradient = np.zeros((n + size, n + size)), np.zeros(n + size)
         by_start = np.zeros((len(run.segments), n, n + size))

@@ -73,7 +73,7 @@ def minimise(
     return point, len(costs) - 1
 
 
-def damping_scales(normal: Floats, floor: float = 1.0) -> Floats:
+def damping_scales(normal: Floats, floor: float) -> Floats:
     """Marquardt's scaling, with a floor for a network's weights that have no effect yet."""
     diagonal = np.diag(normal)
     used = diagonal[diagonal > 0]

@@ -23,6 +23,9 @@ class Regression:
         self.data, self.rate = data, rate
         timeline, y_spread, u_spread = data.timeline, data.output_spread, data.driver_spread
         self._age = np.arange(len(timeline)) - timeline.edges[:-1].repeat(np.diff(timeline.edges))
+        self._left = (
+            timeline.edges[1:].repeat(np.diff(timeline.edges)) - 1 - np.arange(len(timeline))
+        )
         y = (timeline.outputs - y_spread.centre) / y_spread.scale
         self._read = ~np.isnan(y)
         places = np.arange(len(y))
@@ -37,64 +40,77 @@ class Regression:
         self._read &= (self._age >= min(5 / rate, data.everything.longest / 3))[:, None]
 
     def model(self, orders: Ints, delays: Ints) -> Model:
-        """The model with `orders[i]` states for output i, and dead times in samples."""
+        """The model with `orders[i]` states for output i. `delays` are whole samples: the
+        outputs', then the drivers'.
+        """
         p, depth = len(orders), int(orders.max())
-        filtered = self._regressors(depth, delays)
+        table = self._table(depth)
+        filtered = table.copy()
+        for signal, delay in enumerate(delays):
+            self._shift(filtered, table, signal, delay)
         place = {
             key: j
             for j, key in enumerate((k, i) for k in range(depth) for i in range(p) if k < orders[i])
         }
         n = len(place)
-        weights = np.zeros((n, 1 + n + len(delays)))
+        weights = np.zeros((n, 1 + n + len(delays) - p))
         columns = [0, *range(1, 1 + p), *range(1 + n, weights.shape[1])]
         for i, order in enumerate(orders):
-            solution = self._solve(filtered[:, :order], i)[0].reshape(order, -1)
+            solution = self._solve(filtered[:, : order + 1], i)[0].reshape(order, -1)
             for k in range(order):
                 weights[place[k, i], columns] = solution[k]
                 weights[place[k, i], 1 + place[k, i]] -= 1
                 if k + 1 < order:
                     weights[place[k, i], 1 + place[k + 1, i]] += 1
         model = self.data.linear_model(weights, np.full(n, self.rate / self.data.dt))
-        return model.with_numbers(driver_delays=delays * self.data.dt)
+        outputs, drivers = np.split(delays * self.data.dt, [p])
+        return model.with_numbers(driver_delays=drivers, output_delays=outputs)
 
     def best_delays(self, order: int) -> Ints:
-        """Each driver's dead time in whole samples, scanned one driver at a time."""
-        delays = np.zeros(self._u.shape[1], np.int64)
-        longest = min(_MOST_DELAY, (self._age.max() + 1) // 6)
+        """The outputs' and the drivers' dead times in whole samples, scanned one at a time."""
+        p, m = self._y.shape[1], self._u.shape[1]
+        delays, longest = np.zeros(p + m, np.int64), min(_MOST_DELAY, (self._age.max() + 1) // 6)
         coarse = np.unique(np.round(np.geomspace(1, longest + 1, 24)).astype(int) - 1)
-        filtered, first = self._regressors(order, delays), 1 + self._y.shape[1]
-        own = filtered[:, :, first:].copy()
+        table = self._table(order)
+        filtered = table.copy()
 
-        def misfit(driver: int, delay: int) -> float:
-            filtered[:, :, first + driver] = own[
-                np.arange(len(own)) - np.minimum(delay, self._age), :, driver
-            ]
-            return sum(np.log(self._solve(filtered, i)[1]) for i in range(first - 1))
+        def misfit(signal: int, delay: int) -> float:
+            self._shift(filtered, table, signal, delay)
+            outputs = [signal] if signal < p else range(p)
+            return sum(np.log(self._solve(filtered, i)[1]) for i in outputs)
 
-        for driver in [*range(len(delays))] * min(len(delays), 2):
-            rough = min(coarse, key=lambda delay: misfit(driver, delay))
+        drivers = list(range(p, p + m))
+        # One output's dead time is the same as one in every driver.
+        for signal in drivers + (list(range(p)) if p > 1 and m else []) + drivers * (p + m > 2):
+            rough = min(coarse, key=lambda delay: misfit(signal, delay))
             fine = np.unique(np.round(np.linspace(0.85, 1.15, 9) * rough).astype(int))
-            delays[driver] = min(fine, key=lambda delay: misfit(driver, delay))
-            misfit(driver, delays[driver])  # leaves that shift in place for the next driver
+            delays[signal] = min(fine, key=lambda delay: misfit(signal, delay))
+            self._shift(filtered, table, signal, delays[signal])
         return delays
 
-    def _regressors(self, depth: int, delays: Ints) -> Floats:
-        """(rows, depth, 1 + outputs + drivers): F^k of each, for k = 1 .. depth."""
-        rows = np.arange(len(self._u))[:, None] - np.minimum(delays, self._age[:, None])
-        u = np.take_along_axis(self._u, rows, 0)
+    def _table(self, depth: int) -> Floats:
+        """(rows, 1 + depth, 1 + outputs + drivers): F^k of (1, y, u), for k = 0 .. depth."""
         kept = np.exp(-self.rate)
         ramp = 1 - (1 - kept) / self.rate  # exact for a signal that is linear between samples
         smooth = [ramp, 1 - kept - ramp], [1, -kept]
-        levels = [
-            np.hstack([lfilter(*smooth, self._y, 0), lfilter([0, 1 - kept], smooth[1], u, 0)])
-        ]
-        while len(levels) < depth:
+        stepped = lfilter([0, 1 - kept], smooth[1], self._u, 0)
+        levels = [np.hstack([self._y, self._u]), np.hstack([lfilter(*smooth, self._y, 0), stepped])]
+        while len(levels) <= depth:
             levels.append(lfilter(*smooth, levels[-1], 0))
         return np.insert(np.stack(levels, 1), 0, 1.0, 2)
 
+    def _shift(self, filtered: Floats, table: Floats, signal: int, delay: int) -> None:
+        """A driver acts late, and an output shows late what it was."""
+        rows = np.arange(len(table))
+        if signal < self._y.shape[1]:
+            source = rows + np.minimum(delay, self._left)
+        else:
+            source = rows - np.minimum(delay, self._age)
+        filtered[:, :, 1 + signal] = table[source, :, 1 + signal]
+
     def _solve(self, filtered: Floats, output: int) -> tuple[Floats, float]:
-        read = self._read[:, output]
-        x, y = filtered[read].reshape(read.sum(), filtered[0].size), self._y[read, output]
+        rows = filtered[self._read[:, output]]
+        x, y = rows[:, 1:].reshape(len(rows), filtered[0, 1:].size), rows[:, 0, 1 + output]
         normal = x.T @ x
         normal += (1e-10 * np.trace(normal) / len(normal) + 1e-12) * np.eye(len(normal))
         solution = np.linalg.solve(normal, x.T @ y)

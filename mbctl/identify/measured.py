@@ -8,19 +8,22 @@ import joblib
 import numpy as np
 
 from mbctl.arrays import Bools, Floats
-from mbctl.identify.data import Data, Fold
+from mbctl.identify.data import FEWEST_READINGS, Data, Fold
+from mbctl.identify.fitted import Fitted
 from mbctl.identify.levenberg import minimise
 from mbctl.identify.one_step import OneStepError, Transitions
 from mbctl.identify.options import Options
 from mbctl.identify.stepwise import independent_columns
 from mbctl.identify.structure import fenode, linear_weights, reshaped, substeps_for
 from mbctl.identify.terms import with_better_terms, with_spill
-from mbctl.identify.training import held_out_errors, weight_penalty
+from mbctl.identify.training import Errors, held_out_errors, weight_penalty
 from mbctl.models.compiled.machine import linearise
 from mbctl.models.model import Model
 from mbctl.progress import Progress
 
 _BUDGET = 15.0  # roughly seconds on one core, but counted in operations, so that runs repeat
+_ROWS = 16_000
+_CLEAN, _PROMISING = 0.01, 0.5  # of a step's change, left unexplained
 _WORTHWHILE = 0.85  # of the best held-out error so far
 _EXACT = 1e-8  # of a state's spread: observations in single precision allow no better
 
@@ -63,6 +66,26 @@ class Trial:
         if not np.isfinite(self.unexplained).all():
             return np.inf
         return float(np.sqrt(self.unexplained.max() * np.exp(np.log(self.unexplained).mean())))
+
+
+def fit_measured(data: Data, options: Options, progress: Progress) -> Fitted | Model | None:
+    """The finished fit if the outputs are the whole state, without noise.
+
+    Otherwise a model for the general search to start from, if one step is mostly explained.
+    """
+    p, sample = len(data.signals.outputs), data.sample(_ROWS)
+    search = MeasuredSearch(sample, sample.folds(6)[0], options, progress)
+    enough = len(search.train) >= FEWEST_READINGS and len(search.held_out) >= 3
+    if not enough or options.states not in (None, p) or options.rules_out_measured_states:
+        return None
+    best = search.run()
+    if not best.unexplained.min() < _PROMISING:
+        return None
+    model = search.finished(best.model)
+    if not best.unexplained.max() < _CLEAN:
+        return model
+    errors, linear = search.free_run_errors(best.model), search.free_run_errors(search.linear())
+    return Fitted(model=model, errors=errors, linear_errors=linear, step=data.dt)
 
 
 class MeasuredSearch:
@@ -108,10 +131,8 @@ class MeasuredSearch:
         error = self.smooth.rms(model)
         return replace(model, state_noise=error, noise=error / 10)
 
-    def free_run_rms(self, model: Model) -> Floats:
-        return held_out_errors(self._limited(model), self.data, self.fold.held_out).rms(
-            model.sizes[2]
-        )
+    def free_run_errors(self, model: Model) -> Errors:
+        return held_out_errors(self._limited(model), self.data, self.fold.held_out)
 
     def _polynomial(self, best: Trial) -> Trial:
         model, idle = best.model, 0
@@ -154,7 +175,7 @@ class MeasuredSearch:
             return True
         tolerance = self.options.tolerance
         return bool(
-            tolerance and np.sqrt(np.mean(self.free_run_rms(trial.model) ** 2)) <= tolerance
+            tolerance and np.sqrt(np.mean(self.free_run_errors(trial.model).rms ** 2)) <= tolerance
         )
 
     def _refined(

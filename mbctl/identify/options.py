@@ -1,8 +1,12 @@
 """What a user may fix instead of leaving it to the search."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
+import numpy as np
+
+from mbctl.arrays import Floats
 from mbctl.errors import InputError, require_known, require_seed
 from mbctl.logs.signals import Signals
 from mbctl.models.fenode import feature_count
@@ -10,6 +14,7 @@ from mbctl.models.fenode import feature_count
 MOST_PARAMETERS = 6000  # Levenberg-Marquardt factorises a matrix of this size at each step
 MOST_ADAM_PARAMETERS = 2_000_000
 MOST_STATES = 64
+MOST_MEMBERS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +29,12 @@ class Options:
     epochs: int | None = None
     loss: str | None = None
     device: str | None = None
+    dead_time: Mapping[str, float] | None = None
+    regularisation: float | None = None
+    members: int | None = None
+    estimate: tuple[str, ...] | None = None
+    feedthrough: bool | None = None
+    between_samples: str | None = None
     tolerance: float | None = None
     jobs: int = -1
 
@@ -41,9 +52,20 @@ class Options:
             raise InputError(f"hidden must be 0 or more units, not {min(self.hidden or ())}")
         if self.jobs == 0:
             raise InputError("jobs must be 1 or more, or -1 for every core")
+        if self.members is not None and not 1 <= self.members <= MOST_MEMBERS:
+            raise InputError(f"members must be 1 to {MOST_MEMBERS}, not {self.members}")
+        require_known([self.between_samples or "held"], ("held", "linear"), "between_samples")
+        require_known(self.dead_time or (), signals.names, "signal for a dead time")
+        amounts = {"regularisation": self.regularisation, "tolerance": self.tolerance}
+        amounts |= {f"the dead time of {k!r}": v for k, v in (self.dead_time or {}).items()}
+        for name, amount in amounts.items():
+            if amount is not None and not 0 <= amount < np.inf:
+                raise InputError(f"{name} must be 0 or more, not {amount}")
         require_known([self.method], ("levenberg-marquardt", "adam"), "method")
         if self.method == "adam":
-            return  # it checks its own options and size
+            if self.rules_out_measured_states or self.regularisation or self.tolerance:
+                raise InputError("the method 'adam' takes degree, hidden, epochs, loss and device")
+            return  # it checks those, and its size
         for name in ("epochs", "loss", "device"):
             if getattr(self, name) is not None:
                 raise InputError(f"{name} is an option of the method 'adam' only")
@@ -58,3 +80,18 @@ class Options:
                 f"the model {size:,} parameters; the limit is {MOST_PARAMETERS:,}, and "
                 f"{MOST_ADAM_PARAMETERS:,} with the method 'adam'"
             )
+
+    @property
+    def rules_out_measured_states(self) -> bool:
+        """Whether some choice makes the model's state more than its outputs."""
+        delayed = any((self.dead_time or {}).values()) or self.between_samples == "linear"
+        return bool(delayed or self.feedthrough or (self.members or 1) > 1)
+
+    def given_delays(self, signals: Signals, dt: float) -> tuple[Floats, Floats]:
+        """Of the drivers and of the outputs. A driver that is not held runs half a sample early."""
+        given = self.dead_time or {}
+        drivers, outputs = (
+            np.array([given.get(name, 0.0) for name in names], float)
+            for names in (signals.drivers, signals.outputs)
+        )
+        return drivers - dt / 2 * (self.between_samples == "linear"), outputs

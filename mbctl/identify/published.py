@@ -42,7 +42,7 @@ def fit_published(log: Log, options: Options, progress: Progress) -> Model:
     if not np.isfinite(step_error := transitions[seen].rms(model)).all():
         raise InputError("training diverged: try a lower degree, or the default method")
     model = replace(model, state_noise=step_error, noise=step_error / 10)
-    rms, linear_rms = (held_out_errors(m, data, fold.held_out).rms(p) for m in (model, linear))
+    rms, linear_rms = (held_out_errors(m, data, fold.held_out).rms for m in (model, linear))
     warnings = []
     if not (share := unexplained(model, transitions[~seen]).max()) < 0.2:
         warnings.append(

@@ -2,125 +2,209 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mbctl.identify.data import Data, Fold
-from mbctl.identify.linear import Linear, LinearSearch, ranked
+from mbctl.identify.ceiling import with_ceiling
+from mbctl.identify.integrator import integrating
+from mbctl.identify.linear import Linear
 from mbctl.identify.options import Options
-from mbctl.identify.structure import reshaped
-from mbctl.identify.training import (
-    Delays,
-    Errors,
-    begin,
-    held_out_errors,
-    score,
-    train,
-    weight_penalty,
-)
-from mbctl.identify.workers import run_all
+from mbctl.identify.structure import fenode, is_linear, lag_rate, reshaped, with_lag
+from mbctl.identify.validation import DECAYS, Candidate, Recipe, Validator
+from mbctl.models.fenode import feature_count
 from mbctl.models.model import Model
-from mbctl.progress import Progress
 
-_DECAYS = (3e-1, 1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 1e-4)
-_WORTHWHILE = 0.02  # the share by which a larger model must lower the held-out error
-_UNITS = 6
+_UNITS, _MOST_UNITS = 8, 32
+_MOST_POLYNOMIAL = 250  # weights
+_HOPELESS = 2.5  # times the best linear model's error: too few states for any network to mend
+_STRAYING = 4.0  # times as far as the linear model goes under stress, or as the log's range
 
+# The share by which a change must lower the held-out error.
+_PLAIN, _LARGER = 0.02, 0.05
+_INTEGRATOR = 0.3
+_SUSPECT = 0.1  # polynomials extrapolate badly, and feedback looks like an instant answer
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Candidate:
-    """One structure, trained once for each fold."""
-
-    members: list[Model]
-    delays: Delays
-    decay: float
-    errors: Errors
-
-    @property
-    def model(self) -> Model:
-        return self.members[0]
-
-    @property
-    def error(self) -> float:
-        return score(self.errors.rms(self.model.sizes[2]), self.model)
-
-    def beats(self, other: Candidate) -> bool:
-        return self.error < (1 - _WORTHWHILE) * other.error
+Change = tuple[list[Model], Recipe, float]
+"""Where to start, how to train, and the margin by which to win."""
 
 
 class Search:
-    def __init__(self, data: Data, options: Options, progress: Progress) -> None:
-        self.data, self.options, self.progress = data, options, progress
-        self.rng = np.random.default_rng(options.seed)
-        self.folds = data.folds(4) if len(data.timeline) < 3000 else data.folds(4)[::2]
-        self.budget, self.spent = 30.0, 0.0
+    """Linear models first, then nonlinear ones of each size, then one change at a time."""
 
-    def run(self) -> tuple[Candidate, Candidate]:
-        """The best candidate, and the best linear one."""
-        self.progress("fitting linear models", 0.02)
-        found = ranked(LinearSearch(self.data, self.rng).search(self.options.states, True, 5.0))
-        linear = self._trained([found[0].model] * len(self.folds), found[0].delays, (1e-4,))
-        fixed = self.options.degree is not None or self.options.hidden is not None
-        best = None if fixed else linear
-        for start in self._by_size(found):
-            for shape in self._shapes():
-                members = [
-                    reshaped(start.model, self.rng, limits=self.data.limits, **shape)
-                    for _ in self.folds
-                ]
-                tried = self._trained(members, start.delays, _DECAYS)
-                if best is None or tried.beats(best):
-                    best = tried
-            if self.spent > self.budget:
+    def __init__(self, validator: Validator, options: Options, length: int) -> None:
+        self.validator, self.options, self.length = validator, options, length
+        self.data, self.rng = validator.data, np.random.default_rng(options.seed)
+        self.decays = DECAYS if options.regularisation is None else (options.regularisation,)
+        self.tried: list[Candidate] = []
+
+    def run(self, starts: list[Linear], linear: Candidate) -> tuple[Candidate, Candidate]:
+        """The best candidate and the best linear one, given what `linear` returns."""
+        excursion = max(map(self.validator.stress.excursion, linear.members))
+        self.validator.furthest = _STRAYING * max(excursion, 1.0)
+        required = (self.options.degree or 1) > 1 or self.options.hidden
+        if required or not self._suffices(linear):
+            best = self._nonlinear(starts)
+            if required or best.beats(linear, _PLAIN, 1.5):
+                return self._improved(best), linear
+        linear = self._improved(linear, linear_only=True)
+        return linear, linear
+
+    def linear(self, found: list[Linear]) -> tuple[list[Linear], Candidate]:
+        """From linear fits in order of merit: those worth a nonlinear try, and the best."""
+        sizes = sorted({each.model.sizes[0] for each in found})
+        starts = [next(each for each in found if each.model.sizes[0] == n) for n in sizes]
+        tried, best = self._validated(starts)
+        # A pole that the log cannot tell from zero is taken to be zero, unless that costs much:
+        # under feedback a level goes with much else, and a network would learn that by heart.
+        exact = [replace(s, model=m) for s in starts if (m := integrating(s.model, self.data))]
+        if exact and self.length == self.data.everything.longest:
+            others = self._validated(exact)
+            if not best.beats(others[1], _INTEGRATOR):
+                (tried, best), self.tried = others, []
+                starts = [replace(s, model=c.model) for s, c in zip(exact, tried, strict=True)]
+        return [
+            start
+            for start, each in zip(starts, tried, strict=True)
+            if start.model.sizes[0] <= best.model.sizes[0] + 1
+            and (start.model.sizes >= best.model.sizes or each.error < _HOPELESS * best.error)
+        ], best
+
+    def _validated(self, starts: list[Linear]) -> tuple[list[Candidate], Candidate]:
+        """Each as a candidate, and the smallest that no larger one beats."""
+        tried = [self._along(self._members(s.model), self._recipe(s), self.decays) for s in starts]
+        best = tried[0]
+        for larger in tried[1:]:
+            best = larger if larger.beats(best, _PLAIN, 1.0) else best
+        return tried, best
+
+    def _nonlinear(self, starts: list[Linear]) -> Candidate:
+        """A linear model makes up for what it lacks with states, so sizes are tried from below."""
+        best, idle = None, 0
+        for start in starts:
+            idle += 1
+            for members in self._families(start, best):
+                tried = self._along(members, self._recipe(start), self.decays)
+                if best is None or tried.beats(best, _margin(tried.model, best.model)):
+                    best, idle = tried, 0
+                if self.validator.spent > 0.6 * self.validator.budget or self._suffices(best):
+                    return best
+            if idle == 2:
                 break
         assert best is not None
-        return best, linear
+        return best
 
-    def _shapes(self) -> list[dict[str, Any]]:
-        degree, hidden = self.options.degree, self.options.hidden
-        shapes = {
-            (degree or 1, (_UNITS,) if hidden is None else hidden),
-            (degree or 3, hidden or ()),
-        }
-        return [{"degree": d, "hidden": h, "network_degree": 1} for d, h in sorted(shapes)]
+    def _families(self, start: Linear, best: Candidate | None) -> Iterator[list[Model]]:
+        degree, hidden, model = self.options.degree, self.options.hidden, start.model
+        n, _, p = model.sizes
+        network = {"degree": degree or 1, "hidden": (_UNITS,) if hidden is None else hidden}
+        limits = {"limits": self.data.limits, "spill_degree": 0}
+        # Where each try is dear, larger sizes get only the kind of network that has led so far.
+        thrifty = best is not None and self.validator.spent > 0.25 * self.validator.budget
+        kinds = [fenode(best.model).activation] if best and thrifty else ["kink", "step"]
+        for kind in kinds[: 2 if network["hidden"] else 1]:
+            yield self._members(model, activation=kind, **network, **limits)
+        if hidden is None and not thrifty and (degree or _affords(model, 2)):
+            yield self._members(model, degree=degree or 2 + _affords(model, 3), **limits)
+        searching = degree is None or hidden is None or self.options.states is None
+        if searching and n == p + 1 and not thrifty and not fenode(model).integrators:
+            limited = with_ceiling(model, self.validator, self._recipe(start), self.rng)
+            for kind in kinds if limited else ():
+                yield self._members(limited or model, activation=kind, **network)
 
-    def _by_size(self, found: list[Linear]) -> list[Linear]:
-        sizes = sorted(
-            {
-                each.model.sizes[0]
-                for each in found
-                if each.model.sizes[0] <= found[0].model.sizes[0] + 1
-            }
-        )
-        return [next(each for each in found if each.model.sizes[0] == n) for n in sizes]
+    def _improved(self, best: Candidate, *, linear_only: bool = False) -> Candidate:
+        """Try each change in turn, for as long as one helps and the budget lasts."""
+        changes = [self._feedthrough, self._timing]
+        if not linear_only:
+            changes += [self._longer, self._units, self._state, self._degree, self._segments]
+        idle, budget = 0, self.validator.budget * (1 + 0.1 * linear_only)
+        while idle < len(changes) and self.validator.spent < budget and not self._suffices(best):
+            idle += 1
+            for members, recipe, margin in changes[0](best):
+                decays = [decay for decay in self.decays if decay <= best.recipe.decay][:2]
+                tried = self._along(members, recipe, decays)
+                if tried.beats(best, margin, 1.0):
+                    best, idle = tried, 0
+                    break
+            changes.append(changes.pop(0))
+        return best
 
-    def _trained(
-        self, members: list[Model], delays: Delays, decays: tuple[float, ...]
-    ) -> Candidate:
-        """Loosen the weight decay step by step, and keep the best step on held-out rows."""
-        path: list[Candidate] = []
-        for decay in decays:
-            self.progress("choosing the structure", 0.1 + 0.8 * min(self.spent / self.budget, 1))
-            jobs = [
-                partial(_train_fold, model, self.data, fold, delays, decay)
-                for model, fold in zip(members, self.folds, strict=True)
-            ]
-            results = run_all(jobs, self.options.jobs)
-            members = [model for model, _, _ in results]
-            self.spent += sum(effort for _, _, effort in results)
-            errors = Errors.joined([errors for _, errors, _ in results])
-            path.append(Candidate(members=members, delays=delays, decay=decay, errors=errors))
-            if len(path) > 2 and not any(each.beats(path[-3]) for each in path[-2:]):
-                break
-        return min(path, key=lambda each: each.error)
+    def _feedthrough(self, best: Candidate) -> Iterator[Change]:
+        equations = fenode(best.model)
+        if self.options.feedthrough is None and equations.drivers and not equations.feedthrough:
+            yield self._reshaped(best, feedthrough=True), best.recipe, _SUSPECT
+
+    def _timing(self, best: Candidate) -> Iterator[Change]:
+        delays, model = best.recipe.delays, best.model
+        if self.options.dead_time is not None or not model.sizes[1]:
+            return
+        if not delays.drivers:
+            lead = self.options.between_samples == "linear"
+            free = replace(delays, drivers=True, outputs=model.sizes[2] > 1, lead=lead)
+            yield best.members, replace(best.recipe, delays=free), _LARGER
+        if (
+            self.options.between_samples is None
+            and not delays.lead
+            and model.driver_delays.min() <= 0
+        ):
+            early = replace(delays, drivers=True, lead=True)
+            yield best.members, replace(best.recipe, delays=early), _SUSPECT
+
+    def _longer(self, best: Candidate) -> Iterator[Change]:
+        """Sharp features, such as dry friction, take many steps to grow."""
+        if best.recipe.decay == self.decays[-1] and best.recipe.iterations < 100:
+            yield best.members, replace(best.recipe, iterations=3 * best.recipe.iterations), _LARGER
+
+    def _state(self, best: Candidate) -> Iterator[Change]:
+        if self.options.states is None:
+            yield [with_lag(m, lag_rate(m), self.rng) for m in best.members], best.recipe, _LARGER
+
+    def _units(self, best: Candidate) -> Iterator[Change]:
+        units = max(_UNITS, 2 * sum(fenode(best.model).hidden))
+        if self.options.hidden is None and units <= _MOST_UNITS:
+            yield self._reshaped(best, hidden=(units,)), best.recipe, _LARGER
+
+    def _degree(self, best: Candidate) -> Iterator[Change]:
+        degree = fenode(best.model).degree + 1
+        if self.options.degree is None and degree <= 5 and _affords(best.model, degree):
+            yield self._reshaped(best, degree=degree), best.recipe, _SUSPECT
+
+    def _segments(self, best: Candidate) -> Iterator[Change]:
+        """Where errors pile up along a run, as in an integrator, shorter runs say more."""
+        if best.recipe.length >= 400:
+            yield best.members, replace(best.recipe, length=best.recipe.length // 8), _LARGER
+
+    def _suffices(self, best: Candidate) -> bool:
+        tolerance = self.options.tolerance
+        return bool(tolerance and np.sqrt(np.nanmean(best.errors.rms**2)) <= tolerance)
+
+    def _recipe(self, start: Linear) -> Recipe:
+        return Recipe(delays=start.delays, length=self.length)
+
+    def _members(self, model: Model, **shape: Any) -> list[Model]:
+        """One for each fold, each with a network of its own."""
+        shape["feedthrough"] = bool(self.options.feedthrough)
+        return [reshaped(model, self.rng, **shape) for _ in self.validator.folds]
+
+    def _reshaped(self, best: Candidate, **changes: Any) -> list[Model]:
+        return [reshaped(member, self.rng, **changes) for member in best.members]
+
+    def _along(self, members: list[Model], recipe: Recipe, decays: Sequence[float]) -> Candidate:
+        decays = decays[-1:] if is_linear(members[0]) else decays
+        self.tried.append(self.validator.along(members, recipe, decays))
+        return self.tried[-1]
 
 
-def _train_fold(
-    model: Model, data: Data, fold: Fold, delays: Delays, decay: float
-) -> tuple[Model, Errors, float]:
-    run = begin(model, data, fold.train)
-    run, effort = train(run, penalty=weight_penalty(model, decay), delays=delays, iterations=15)
-    return run.model, held_out_errors(run.model, data, fold.held_out), effort
+def _margin(new: Model, old: Model) -> float:
+    if fenode(new).degree > fenode(old).degree:
+        return _SUSPECT
+    if fenode(new).degree < fenode(old).degree and new.sizes <= old.sizes:
+        return -_SUSPECT
+    return _LARGER if new.sizes > old.sizes else 0.0
+
+
+def _affords(model: Model, degree: int) -> bool:
+    n, m, _ = model.sizes
+    return n * feature_count(n + m, degree) <= _MOST_POLYNOMIAL

@@ -7,13 +7,25 @@ import msgspec
 import numpy as np
 
 from mbctl.arrays import Bools, Floats
+from mbctl.identify.data import Data
 from mbctl.models.fenode import FeNode, all_terms
 from mbctl.models.model import Model
+from mbctl.models.shooting import Run
 
 
 def fenode(model: Model) -> FeNode:
     assert isinstance(model.equations, FeNode)
     return model.equations
+
+
+def random_weights(equations: FeNode, rng: np.random.Generator) -> Floats:
+    """Random in the network's layers and zero elsewhere, so that the field is zero."""
+    theta = np.zeros(equations.parameter_count)
+    for name, weights in equations.weights(theta).items():
+        if name.startswith("layer"):
+            weights[:] = rng.normal(size=weights.shape) * weights.shape[1] ** -0.5
+            weights[:, 0] = rng.uniform(-1, 1, len(weights))
+    return theta
 
 
 def reshaped(model: Model, rng: np.random.Generator, **changes: Any) -> Model:
@@ -23,12 +35,9 @@ def reshaped(model: Model, rng: np.random.Generator, **changes: Any) -> Model:
     """
     old = fenode(model)
     new = msgspec.structs.replace(old, **changes)
-    theta = np.zeros(new.parameter_count)
+    theta = random_weights(new, rng)
     before, after = old.weights(model.parameters), new.weights(theta)
     for name, weights in after.items():
-        if name.startswith("layer"):
-            weights[:] = rng.normal(size=weights.shape) * weights.shape[1] ** -0.5
-            weights[:, 0] = rng.uniform(-1, 1, len(weights))
         if name in before:
             rows = min(len(weights), len(before[name]))
             places = {label: i for i, label in enumerate(_columns(old, name))}
@@ -61,6 +70,23 @@ def with_lag(model: Model, rate: float, rng: np.random.Generator) -> Model:
     return grown
 
 
+def scaled_points(run: Run) -> Floats:
+    """(1, x, u) along a run, scaled as its Fe-NODE scales them."""
+    equations = fenode(run.model)
+    return np.insert((run.points[:, :-1] - equations.centre) / equations.scale, 0, 1.0, 1)
+
+
+def recoordinated(model: Model, data: Data, change: Floats, points: Floats) -> Model:
+    """A linear `model` in the hidden states of `change` (1, x, u), with rates fit for `points`."""
+    equations, n = fenode(model), model.sizes[0]
+    field = linear_weights(model) * (np.array(equations.rate) / equations.scale[:n])[:, None]
+    field = change[1 : 1 + n, 1 : 1 + n] @ field
+    rate = np.maximum(np.sqrt(np.mean((points @ field.T) ** 2, 0)), 1e-3 / (len(points) * model.dt))
+    weights = field @ np.linalg.inv(change) / rate[:, None]
+    changed = data.linear_model(weights, rate, substeps=equations.substeps)
+    return replace(changed, driver_delays=model.driver_delays, output_delays=model.output_delays)
+
+
 def substeps_for(fastest: float) -> int:
     """Runge-Kutta steps a sample, given the size of the fastest pole per sample."""
     return int(np.clip(np.ceil(fastest / 1.2), 1, 4))
@@ -70,6 +96,26 @@ def linear_weights(model: Model) -> Floats:
     """A view of the weights on (1, x, u)."""
     equations = fenode(model)
     return equations.weights(model.parameters)["readout"][:, : 1 + len(equations.centre)]
+
+
+def system_matrix(model: Model) -> Floats:
+    """A of the linear part, per second, in scaled states."""
+    equations, n = fenode(model), model.sizes[0]
+    rates = np.array(equations.rate) / equations.scale[:n]
+    return np.asarray(linear_weights(model)[:, 1 : 1 + n] * rates[:, None])
+
+
+def poles(model: Model) -> np.ndarray:
+    return np.linalg.eigvals(system_matrix(model))
+
+
+def lag_rate(model: Model) -> float:
+    """Between the model's fastest pole and the sampling rate, where a missing lag mostly is."""
+    return float(np.sqrt(np.clip(np.abs(poles(model)).max() * model.dt, 1e-3, 1.0)) / model.dt)
+
+
+def is_linear(model: Model) -> bool:
+    return not nonlinear_outputs(fenode(model)).any()
 
 
 def nonlinear_outputs(equations: FeNode) -> Bools:

@@ -6,22 +6,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mbctl.arrays import Bools, Floats
+from mbctl.arrays import Bools, Floats, Ints
 from mbctl.identify.data import Data, Stretches
-from mbctl.identify.free_run import FreeRunError, rms_by_output, unknowns
+from mbctl.identify.free_run import FreeRunError, by_output, rms_by_output, unknowns
 from mbctl.identify.levenberg import Penalty, minimise
 from mbctl.identify.structure import fenode, nonlinear_outputs
 from mbctl.models.model import Model
+from mbctl.models.physical import Physical
 from mbctl.models.shooting import Run, Segments
 from mbctl.models.simulation import WARMUP
 from mbctl.models.starts import fit_starts
 
-_ANCHOR = 0.01  # the penalty on moving any other weight, against that on a nonlinear term's size
+_ANCHOR = 0.1  # the penalty on moving any other weight, against that on a nonlinear term's size
+_OUTLYING = 3.0  # times the size that nine errors in ten stay within
+_PHYSICAL_ANCHOR = 1e-5  # on doubling a named parameter: holds only what the log does not reveal
 
 
 def begin(model: Model, data: Data, stretches: Stretches) -> Run:
     """Run each stretch from the state that its first readings point to."""
-    heads = Segments(data.timeline, stretches.starts, _warm_ends(data, stretches, 1.0))
+    heads = Segments(data.timeline, stretches.starts, _warm_ends(stretches, 1.0))
     return Run(model, stretches.segments(data.timeline), fit_starts(model, heads))
 
 
@@ -33,12 +36,12 @@ def resegmented(run: Run, stretches: Stretches) -> Run:
     )
 
 
-def _warm_ends(data: Data, stretches: Stretches, most_share: float) -> np.ndarray:
+def _warm_ends(stretches: Stretches, most_share: float) -> np.ndarray:
     sizes = stretches.stops - stretches.starts
     return stretches.starts + np.clip((most_share * sizes).astype(np.int64), 1, WARMUP)
 
 
-def noise_levels(rms: Floats, model: Model) -> Floats:
+def _weighing(rms: Floats, model: Model) -> Floats:
     """What to weigh errors by. One output that fits very well must not drown the others."""
     scale = model.output_spread.scale
     relative = np.nan_to_num(np.minimum(rms / scale, 1.0), nan=1.0)
@@ -47,10 +50,19 @@ def noise_levels(rms: Floats, model: Model) -> Floats:
 
 def weight_penalty(model: Model, decay: float) -> Penalty:
     """Pulls nonlinear terms towards zero, and gently keeps the rest where it is."""
-    nonlinear = nonlinear_outputs(fenode(model))
-    return Penalty(
-        np.where(nonlinear, decay, _ANCHOR * decay), np.where(nonlinear, 0, model.parameters)
-    )
+    equations, theta = model.equations, model.parameters
+    weights, anchor = np.full(len(theta), _ANCHOR * decay), theta.copy()
+    if isinstance(equations, Physical):
+        named = len(equations.parameter_names)
+        weights[:named] = _PHYSICAL_ANCHOR / np.where(theta[:named] == 0, 1.0, theta[:named] ** 2)
+        if equations.residual:  # all of it is a correction
+            offset, rows, columns = equations.residual.blocks["readout"]
+            readout = named + offset + np.arange(rows * columns)
+            weights[readout], anchor[readout] = decay, 0.0
+    else:
+        nonlinear = nonlinear_outputs(fenode(model))
+        weights[nonlinear], anchor[nonlinear] = decay, 0.0
+    return Penalty(weights, anchor)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +89,7 @@ def train(
     count = len(model.parameters)
     moved = model.driver_spread.upper > model.driver_spread.lower
     objective = FreeRunError(
-        noise=noise_levels(rms_by_output(run), model),
+        noise=_weighing(rms_by_output(run), model),
         penalty=Penalty(
             np.concatenate([np.full(m + p, 1e-7 / model.dt**2), penalty.weights]),
             np.concatenate([unknowns(model)[: m + p], penalty.anchor]),
@@ -89,6 +101,8 @@ def train(
                 np.ones(count, bool) if free is None else free,
             ]
         ),
+        reach=_OUTLYING * by_output(run, lambda errors: np.quantile(np.abs(errors), 0.9)),
+        floor=1e-9 if isinstance(model.equations, Physical) else 1.0,
         lower=np.repeat([-0.5 * model.dt * delays.lead, 0.0, -np.inf], [m, p, count]),
     )
     run, used = minimise(objective, run, iterations=iterations, tolerance=tolerance)
@@ -102,62 +116,72 @@ def effort(model: Model, rows: int, readings: int) -> float:
     """
     n, _, p = model.sizes
     size, substeps = len(model.parameters), getattr(model.equations, "substeps", 1)
-    per_row = substeps * (400 + n * 50 + (n + 2) * size * 1.2) + (n + p) * size * (1 + 0.2 * n)
-    return 1e-9 * (1e6 + rows * per_row + readings * size * (2 + 0.03 * size) + 0.03 * size**3)
+    per_row = substeps * (600 + n * 100 + (n + 2) * size * 1.2) + (n + p) * size * (1 + 0.2 * n)
+    return 1e-9 * (1.5e6 + rows * per_row + readings * size * (2 + 0.03 * size) + 0.03 * size**3)
+
+
+def correlation_time(errors: Floats) -> float:
+    """How many successive errors carry as much as one independent error would."""
+    if not 0 < np.abs(errors).max() < 1e100:
+        return float(len(errors))
+    spectrum = np.abs(np.fft.rfft(errors, 2 * len(errors))) ** 2
+    correlation = np.fft.irfft(spectrum)[: len(errors)] / (errors @ errors)
+    return float(2 * correlation[: np.argmax(np.append(correlation, 0) <= 0)].sum() - 1)
 
 
 def independent_readings(run: Run) -> float:
-    """The number of readings, each output's divided by the time over which its errors correlate."""
-    total = 0.0
-    for output in range(run.model.sizes[2]):
-        errors = run.errors[run.readings.output == output]
-        if len(errors) > 1 and 0 < np.abs(errors).max() < 1e100:
-            spectrum = np.abs(np.fft.rfft(errors, 2 * len(errors))) ** 2
-            correlation = np.fft.irfft(spectrum)[: len(errors)] / (errors @ errors)
-            first = correlation[: np.argmax(np.append(correlation, 0) <= 0)]
-            total += len(errors) / (2 * first.sum() - 1)
-    return max(total, 10.0)
+    counts = by_output(run, lambda errors: len(errors) / correlation_time(errors))
+    return max(float(np.nansum(counts)), 10.0)
 
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """Held-out free-run errors, one entry a reading."""
+    """Held-out free-run errors, on the rows of a timeline."""
 
-    values: Floats  # infinite where the run diverged
-    output: np.ndarray
-    age: np.ndarray  # steps since the warm-up ended
+    values: Floats  # (rows, outputs): NaN where not scored, infinite where the run diverged
+    age: Ints  # (rows,): steps since the warm-up ended
 
     @classmethod
     def joined(cls, parts: list[Errors]) -> Errors:
-        return cls(
-            *(np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0]))
-        )
+        """Of folds that score different rows."""
+        values = np.fmax.reduce([part.values for part in parts])
+        return cls(values, np.max([part.age for part in parts], 0))
 
-    def rms(self, outputs: int) -> Floats:
+    @property
+    def rms(self) -> Floats:
         with np.errstate(all="ignore"):
-            squares = np.bincount(self.output, self.values**2, outputs)
-            return np.sqrt(squares / np.bincount(self.output, minlength=outputs))
+            return np.asarray(
+                np.sqrt(np.nansum(self.values**2, 0) / (~np.isnan(self.values)).sum(0))
+            )
 
 
 def held_out_errors(model: Model, data: Data, stretches: Stretches) -> Errors:
     """Free runs as a user would make them: a warm-up sets the state, and the rest is scored."""
-    timeline = data.timeline
+    timeline, warm = data.timeline, 1 if model.state_is_measured else WARMUP
+    errors = Errors(np.full(timeline.outputs.shape, np.nan), np.full(len(timeline), -1))
     # Where it can, the warm-up comes before the stretch, so that all of the stretch is scored.
-    episode_starts = timeline.edges[np.searchsorted(timeline.edges, stretches.starts, "right") - 1]
-    warm = 1 if model.state_is_measured else WARMUP
-    starts = np.maximum(
-        stretches.starts - warm, np.maximum(episode_starts, np.append(0, stretches.stops[:-1]))
-    )
-    runs = Stretches(starts, stretches.stops)
-    warm_ends = np.maximum(
-        stretches.starts, np.minimum(_warm_ends(data, runs, 0.25), starts + warm)
-    )
-    initial = fit_starts(model, Segments(timeline, starts, warm_ends))
-    run = Run(model, runs.segments(timeline), initial)
-    node = run.readings.node
-    age = run.segments.rows[node] - warm_ends[run.segments.segment[node]]
-    errors = np.nan_to_num(run.errors, nan=np.inf, posinf=np.inf, neginf=np.inf)
-    return Errors(errors[age >= 0], run.readings.output[age >= 0], age[age >= 0])
+    firsts = timeline.edges[np.searchsorted(timeline.edges, stretches.starts, "right") - 1]
+    runs = Stretches(np.maximum(stretches.starts - warm, firsts), stretches.stops)
+    begins = np.maximum(stretches.starts, np.minimum(_warm_ends(runs, 0.25), runs.starts + warm))
+    for part in _disjoint(runs):
+        starts = runs.starts[part]
+        initial = fit_starts(model, Segments(timeline, starts, begins[part]))
+        run = Run(model, Segments(timeline, starts, runs.stops[part]), initial)
+        readings = run.readings
+        segment = part[run.segments.segment[readings.node]]
+        scored = (readings.row >= begins[segment]) & (readings.row < runs.stops[segment])
+        rows = readings.row[scored]
+        values = np.where(np.abs(run.errors) < 1e100, run.errors, np.inf)
+        errors.values[rows, readings.output[scored]] = values[scored]
+        errors.age[rows] = rows - begins[segment[scored]]
+    return errors
+
+
+def _disjoint(runs: Stretches) -> list[Ints]:
+    """The runs in groups within which none overlaps the next."""
+    order = np.arange(len(runs.starts))
+    groups = next(k for k in range(1, len(order) + 1) if (runs.starts[k:] >= runs.stops[:-k]).all())
+    return [order[k::groups] for k in range(groups)]
 
 
 def score(rms: Floats, model: Model) -> float:

@@ -3,6 +3,7 @@
 import functools
 import math
 from itertools import chain, combinations_with_replacement, groupby
+from typing import Literal
 
 import numpy as np
 
@@ -64,7 +65,11 @@ class FeNode(Equations, frozen=True, kw_only=True, tag="fe-node"):
     extra_terms: tuple[Term, ...] = ()  # and so are these higher ones
     hidden: tuple[int, ...] = ()  # units in each layer of the network
     network_degree: int = 1  # the network sees the features up to this degree
+    activation: Literal["step", "kink"] = "step"  # smooth forms of sign(s) and of |s|
     feedthrough: bool = False
+    integrators: tuple[
+        int, ...
+    ] = ()  # states that nothing depends on, such as a level or a position
     spill_degree: int = 1  # of the weights through which an overshoot acts, in the state
     substeps: int = 1
 
@@ -114,7 +119,10 @@ class FeNode(Equations, frozen=True, kw_only=True, tag="fe-node"):
         }
 
     def features(self, ops: Ops, xu: Vector) -> Vector:
-        return monomials(ops, self._scaled(ops, xu, slice(None)), len(self.centre), self.terms)
+        seen = 1 / np.array(self.scale)
+        seen[list(self.integrators)] = 0.0
+        z = (xu - ops.constant(self.centre)) * ops.constant(seen)
+        return monomials(ops, z, len(self.centre), self.terms)
 
     def field(self, ops: Ops, x: Vector, u: Vector, theta: Vector) -> Vector:
         variables = len(self.centre)
@@ -123,7 +131,8 @@ class FeNode(Equations, frozen=True, kw_only=True, tag="fe-node"):
             units = ops.take(terms, range(feature_count(variables, self.network_degree)))
             for layer in range(len(self.hidden)):
                 below = ops.concat([ops.constant(1.0), units]) if layer else units
-                units = ops.squash(self._product(ops, f"layer{layer}", below, theta))
+                sums = self._product(ops, f"layer{layer}", below, theta)
+                units = ops.squash(sums) * sums if self.activation == "kink" else ops.squash(sums)
             terms = ops.concat([terms, units])
         return self._product(ops, "readout", terms, theta) * ops.constant(self.rate)
 

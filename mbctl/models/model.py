@@ -13,6 +13,7 @@ from mbctl.errors import InputError, require_known
 from mbctl.files import PathLike
 from mbctl.logs.log import Log
 from mbctl.logs.signals import Signals
+from mbctl.models.bands import ErrorBands
 from mbctl.models.compiled.machine import Tape
 from mbctl.models.compiled.record import record
 from mbctl.models.ensemble import Ensemble
@@ -71,6 +72,7 @@ class Model:
     noise: Floats = _unset()
     state_noise: Floats = _unset()
     state_is_measured: bool = False
+    error_bands: ErrorBands | None = None
     report: FitReport = field(default_factory=FitReport)
 
     def __post_init__(self) -> None:
@@ -149,6 +151,15 @@ class Model:
         from mbctl.models.simulation import simulate
 
         return simulate(self, log, warmup, solver)
+
+    def bands(self, log: Log, *, warmup: int | None = None, level: float = 0.9) -> tuple[Log, Log]:
+        """Lower and upper bounds about `simulate` that hold the share `level` of the readings.
+
+        They come from the fit's held-out errors, so they hold for logs like the one it was given.
+        """
+        from mbctl.models.simulation import bands
+
+        return bands(self, log, warmup, level)
 
     def to_casadi(self) -> tuple[Any, Any]:
         """CasADi functions step(x, u) -> next x and output(x, u) -> y, at the sample time.

@@ -10,6 +10,7 @@ import numpy as np
 
 from mbctl.errors import InputError
 from mbctl.models.equations import Equations, rk4
+from mbctl.models.fenode import FeNode
 from mbctl.models.ops import BINARY, UNARY, Ops, Vector
 
 Node = float | tuple[str, tuple[int, ...]]
@@ -27,6 +28,7 @@ class Physical(Equations, frozen=True, kw_only=True, tag="physical"):
     readings: tuple[int, ...]  # the values that are the outputs
     is_field: bool
     substeps: int = 1
+    residual: FeNode | None = None  # added to the field; its weights follow the named parameters
 
     def __post_init__(self) -> None:
         for node in self.nodes:
@@ -39,27 +41,33 @@ class Physical(Equations, frozen=True, kw_only=True, tag="physical"):
 
     @property
     def parameter_count(self) -> int:
-        return len(self.parameter_names)
+        return len(self.parameter_names) + (self.residual.parameter_count if self.residual else 0)
 
     @property
     def continuous(self) -> bool:
         return self.is_field
 
     def field(self, ops: Ops, x: Vector, u: Vector, theta: Vector) -> Vector:
-        return self._replay(ops, self.changes, x, u, theta)
+        written = self._replay(ops, self.changes, x, u, theta)
+        return written + self._correction(ops, x, u, theta) if self.residual else written
 
     def step(self, ops: Ops, x: Vector, u: Vector, h: Vector, theta: Vector) -> Vector:
         if self.is_field:
             x = rk4(lambda state: self.field(ops, state, u, theta), x, h, self.substeps)
         else:
-            x = self._replay(ops, self.changes, x, u, theta)
+            written = self._replay(ops, self.changes, x, u, theta)
+            x = written + h * self._correction(ops, x, u, theta) if self.residual else written
         return self.limited(ops, x, theta)
 
     def output(self, ops: Ops, x: Vector, u: Vector, theta: Vector) -> Vector:
         return self._replay(ops, self.readings, x, u, theta)
 
+    def _correction(self, ops: Ops, x: Vector, u: Vector, theta: Vector) -> Vector:
+        assert self.residual is not None
+        return self.residual.field(ops.shifted(len(self.parameter_names)), x, u, theta)
+
     def _replay(self, ops: Ops, wanted: tuple[int, ...], *vectors: Vector) -> Vector:
-        sizes = self.states, self.drivers, self.parameter_count
+        sizes = self.states, self.drivers, len(self.parameter_names)
         leaves = [(v, i) for v, size in zip(vectors, sizes, strict=True) for i in range(size)]
         needed = set(wanted)
         for index, node in reversed(list(enumerate(self.nodes, len(leaves)))):

@@ -52,7 +52,9 @@ class Segments:
             rows, outputs = np.nonzero(~np.isnan(self.timeline.outputs) & (self.node[sources] >= 0))
             order = np.argsort(self.node[sources[rows, outputs]], kind="stable")
             at = rows[order], outputs[order]
-            found = Readings(self.node[sources[at]], at[1], weights[at], self.timeline.outputs[at])
+            found = Readings(
+                at[0], self.node[sources[at]], at[1], weights[at], self.timeline.outputs[at]
+            )
             self._readings = delays.tobytes(), found
         return self._readings[1]
 
@@ -61,6 +63,7 @@ class Segments:
 class Readings:
     """One entry a reading, in order of node. It lies `weight` of the way to the next node."""
 
+    row: Ints  # of the timeline, where it was read
     node: Ints
     output: Ints
     weight: Floats

@@ -77,3 +77,16 @@ def simulate(model: Model, log: Log, warmup: int | None, solver: str) -> Log:
             message = f"the run diverged at time {episode.time[lost.argmax()]:g}"
             warnings.warn(f"{message} in episode {episode.label}", RuntimeWarning, stacklevel=3)
     return replace(log, episodes=tuple(episodes))
+
+
+def bands(model: Model, log: Log, warmup: int | None, level: float) -> tuple[Log, Log]:
+    if model.error_bands is None:
+        raise InputError("this model has no error bands: they come from `fit`")
+    predicted = simulate(model, log, warmup, "rk4")
+    lower, upper = [], []
+    for episode, rows in zip(predicted.episodes, warmup_rows(model, log, warmup), strict=True):
+        since = episode.time - episode.time[rows - 1] if rows else np.full(len(episode), np.inf)
+        width = model.error_bands.half_widths(since, level)
+        lower.append(replace(episode, outputs=episode.outputs - width))
+        upper.append(replace(episode, outputs=episode.outputs + width))
+    return replace(predicted, episodes=tuple(lower)), replace(predicted, episodes=tuple(upper))

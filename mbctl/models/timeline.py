@@ -94,6 +94,21 @@ class Timeline:
             log_rows=np.flatnonzero(np.isin(rows, self.log_rows)),
         )
 
+    def thinned(self, every: int) -> Timeline:
+        """One step for each `every` steps: the drivers' mean, and the outputs where it begins."""
+        age = np.arange(len(self)) - self.edges[:-1].repeat(np.diff(self.edges))
+        rows = np.flatnonzero(age % every == 0)
+        step = np.add.reduceat(self.step, rows)
+        means = np.add.reduceat(self.drivers * self.step[:, None], rows) / step[:, None]
+        return Timeline(
+            time=self.time[rows],
+            step=step,
+            drivers=np.clip(means, self.drivers.min(0), self.drivers.max(0)),
+            outputs=self.outputs[rows],
+            edges=np.searchsorted(rows, self.edges),
+            log_rows=np.flatnonzero(np.isin(rows, self.log_rows)),
+        )
+
     def arrived(self, delays: Floats) -> tuple[Floats, Floats]:
         """Each driver's mean over each step, after its dead time, and the slope in that delay."""
         means, slopes = np.empty_like(self.drivers), np.empty_like(self.drivers)

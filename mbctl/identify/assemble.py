@@ -1,0 +1,121 @@
+"""From the search's candidates to one model on the whole log: a single Fe-NODE or an ensemble."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mbctl.identify.data import Data
+from mbctl.identify.free_run import rms_by_output
+from mbctl.identify.structure import fenode, is_linear
+from mbctl.identify.training import Delays, Errors, effort, score
+from mbctl.identify.validation import Candidate, Recipe, Validator
+from mbctl.identify.workers import run_all
+from mbctl.models.ensemble import Ensemble
+from mbctl.models.model import Model, Spread
+
+_MEMBERS = 8
+_MOST_STATES = 32  # of an ensemble that was not asked for: each one slows the controller
+_DISAGREEMENT = 0.3  # of the held-out error; below it, averaging gains under 5 %
+_EFFORT = 20.0  # for each member, unless the log is so long that 3 iterations take more
+
+
+def assemble(
+    best: Candidate, tried: list[Candidate], validator: Validator, data: Data, members: int | None
+) -> tuple[Model, Errors]:
+    """The model, and the held-out errors that stand for it. `data` is the whole log."""
+    count = members or max(min(_MEMBERS, _MOST_STATES // best.model.sizes[0]), 1)
+    if members is None and (is_linear(best.model) or not _disagree(best, validator)):
+        count = 1
+    chosen = _mix(best, tried, min(count, 4))
+    # A model has one set of dead times, so the first member settles them for the rest.
+    starts = [(chosen[i % len(chosen)], i) for i in range(count)]
+    first, _ = _on_whole_log(best.model, best.recipe, validator.data, data)
+    jobs = [
+        partial(
+            _on_whole_log,
+            candidate.members[i % len(candidate.members)],
+            replace(candidate.recipe, delays=Delays()),
+            validator.data,
+            data,
+            first,
+        )
+        for candidate, i in starts[1:]
+    ]
+    others = run_all(jobs, validator.jobs) if jobs else []
+    models = [first, *(model for model, _ in others)]
+    tame = [m for m in models if validator.stress.excursion(m) <= validator.furthest]
+    # A member that settled in a poor minimum would only drag the mean.
+    least = min((error for _, error in others), default=np.inf)
+    poor = [model for model, error in others if not error < 3 * least]
+    kept = models if members else [m for m in tame if m not in poor] or [first]
+    return _joined(kept), _averaged(chosen).errors
+
+
+def _disagree(best: Candidate, validator: Validator) -> bool:
+    with np.errstate(all="ignore"):
+        outputs = np.array([validator.stress.outputs(member) for member in best.members])
+        spread = np.sqrt(outputs.var(0, ddof=1).mean(0))
+    return bool(score(spread, best.model) > _DISAGREEMENT * best.error)
+
+
+def _mix(best: Candidate, tried: list[Candidate], count: int) -> list[Candidate]:
+    """Up to `count` candidates, repeats allowed, whose mean has the least held-out error."""
+
+    def alike(other: Candidate) -> bool:
+        a, b = other.model, best.model
+        apart = np.append(a.driver_delays - b.driver_delays, a.output_delays - b.output_delays)
+        if fenode(a).degree > fenode(b).degree:  # one polynomial that blows up takes the mean along
+            return False
+        return bool(np.abs(apart).max() <= b.dt / 2 and other.error < 1.5 * best.error)
+
+    pool, chosen = [best, *filter(alike, tried)], [best]
+    while len(chosen) < count:
+        chosen.append(min(pool, key=lambda each: _averaged([*chosen, each]).error))
+    return chosen
+
+
+def _averaged(chosen: list[Candidate]) -> Candidate:
+    values = np.mean([each.errors.values for each in chosen], 0)
+    return replace(chosen[0], errors=replace(chosen[0].errors, values=values))
+
+
+def _on_whole_log(
+    model: Model, recipe: Recipe, searched: Data, data: Data, timed_like: Model | None = None
+) -> tuple[Model, float]:
+    timing = timed_like or model
+    model = model.with_numbers(
+        dt=data.dt,
+        driver_delays=np.maximum(timing.driver_delays, -data.dt / 2),
+        output_delays=timing.output_delays,
+    )
+    if (
+        recipe.length < searched.everything.longest
+        or len(data.timeline) > 4 * len(searched.timeline) * searched.dt / data.dt
+    ):
+        recipe = replace(recipe, length=round(recipe.length * searched.dt / data.dt))
+    else:
+        recipe = replace(recipe, length=data.everything.longest)
+    each = effort(model, len(data.timeline), int((~np.isnan(data.timeline.outputs)).sum()))
+    run = recipe.train(
+        model, data, data.everything, int(np.clip(_EFFORT / each / (4 if timed_like else 1), 3, 30))
+    )[0]
+    error = score(rms_by_output(run), model)
+    spread = Spread.of(run.states) if np.isfinite(error) else model.state_spread
+    return run.model.with_numbers(state_spread=spread), error
+
+
+def _joined(models: list[Model]) -> Model:
+    if len(models) == 1:
+        return models[0]
+    spreads = {
+        name: np.concatenate([getattr(model.state_spread, name) for model in models])
+        for name in vars(models[0].state_spread)
+    }
+    return replace(
+        models[0],
+        equations=Ensemble(members=tuple(map(fenode, models))),
+        parameters=np.concatenate([model.parameters for model in models]),
+        state_spread=Spread(**spreads),
+        state_noise=np.zeros(len(spreads["centre"])),
+    )

@@ -1,0 +1,129 @@
+"""Grey box: estimating the named parameters of a user's own equations, with or without a residual."""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from mbctl.errors import InputError, require_known
+from mbctl.identify.data import Data
+from mbctl.identify.fitted import Fitted
+from mbctl.identify.free_run import rms_by_output
+from mbctl.identify.linear import SHORTEST
+from mbctl.identify.noisy import linear_stage, searched_part
+from mbctl.identify.options import Options
+from mbctl.identify.search import Search
+from mbctl.identify.structure import random_weights
+from mbctl.identify.training import Delays, Errors, score
+from mbctl.identify.validation import DECAYS, Candidate, Recipe, Validator
+from mbctl.logs.log import Log
+from mbctl.models.fenode import FeNode
+from mbctl.models.model import Model, Spread
+from mbctl.models.physical import Physical
+from mbctl.models.shooting import Run
+from mbctl.progress import Progress
+
+_ROWS = 20_000
+_BUDGET = 60.0
+
+
+def fit_parameters(
+    model: Model, log: Log, data: Data, options: Options, progress: Progress
+) -> Fitted:
+    names = list(model.named_parameters)
+    wanted = names if options.estimate is None else options.estimate
+    require_known(wanted, names, "parameter")
+    if options.dead_time is not None or options.between_samples:
+        drivers, outputs = options.given_delays(model.signals, model.dt)
+        model = model.with_numbers(driver_delays=drivers, output_delays=outputs)
+    sample = data.sample(_ROWS)
+    length = sample.everything.longest
+    validator = Validator(
+        sample, horizon=length, budget=_BUDGET, jobs=options.jobs, progress=progress
+    )
+    free = np.append(np.isin(names, wanted), np.ones(len(model.parameters) - len(names), bool))
+    recipe = Recipe(delays=Delays(), length=length, free=free)
+
+    def validated(model: Model, recipe: Recipe) -> Candidate:
+        return validator.trained(
+            [_approached(model, recipe, sample)] * len(validator.folds), recipe
+        )
+
+    best = validated(model, recipe)
+    if options.dead_time is None:
+        timing = Delays(drivers=model.sizes[2] == 1, outputs=model.sizes[2] > 1)
+        delayed = validated(best.model, replace(recipe, delays=timing))
+        best = delayed if delayed.beats(best, 0.05, 1.0) else best
+    choices = {}
+    if options.hidden or options.degree:
+        rng = np.random.default_rng(options.seed)
+        states = recipe.train(best.model, sample, sample.everything, 0)[0]
+        members = [_with_residual(member, states, options, rng) for member in best.members]
+        free = np.append(free, np.ones(len(members[0].parameters) - len(free), bool))
+        decays = DECAYS if options.regularisation is None else [options.regularisation]
+        best = validator.along(members, replace(best.recipe, free=free), decays)
+        choices["Regularisation"] = f"{best.recipe.decay:g}"
+
+    run = best.recipe.train(best.model, data, data.everything, 50)[0]
+    if not np.isfinite(run.errors).all():
+        raise InputError("the equations diverge on this log: check the starting values and units")
+    values = run.model.named_parameters
+    choices |= {f"Parameter {name}": f"{values[name]:.6g}" for name in wanted}
+    return Fitted(
+        model=replace(run.model, driver_spread=data.driver_spread),
+        errors=best.errors,
+        linear_errors=_linear_errors(log, options, progress),
+        step=data.dt,
+        choices=choices,
+    )
+
+
+def _approached(model: Model, recipe: Recipe, data: Data) -> Model:
+    """Trained on whole episodes, directly or through ever longer segments, whichever ends better."""
+    ends = []
+    for length in (recipe.length, SHORTEST):
+        run = replace(recipe, length=length).train(model, data, data.everything, 40)[0]
+        while length < recipe.length:
+            length *= 8
+            run = replace(recipe, length=length).train(run.model, data, data.everything, 40)[0]
+        ends.append(run)
+    return min(ends, key=lambda run: score(rms_by_output(run), run.model)).model
+
+
+def _with_residual(model: Model, run: Run, options: Options, rng: np.random.Generator) -> Model:
+    """With a Fe-NODE that adds nothing yet, scaled to the states and their changes in `run`."""
+    equations = model.equations
+    assert isinstance(equations, Physical)
+    if equations.residual:
+        raise InputError("this model has a residual already: leave out hidden= and degree=")
+    spread = Spread.of(run.points[:, :-1])
+    within = np.diff(run.segments.segment) == 0
+    changes = (np.diff(run.states, axis=0) / run.points[:-1, -1:])[within]
+    residual = FeNode(
+        outputs=0,
+        centre=tuple(spread.centre.tolist()),
+        scale=tuple(np.where(spread.upper > spread.lower, spread.scale, np.inf).tolist()),
+        rate=tuple(np.sqrt(np.mean(changes**2, 0)).tolist()),
+        degree=options.degree or 1,
+        hidden=options.hidden or (),
+    )
+    return replace(
+        model,
+        equations=msgspec.structs.replace(equations, residual=residual),
+        parameters=np.append(model.parameters, random_weights(residual, rng)),
+    )
+
+
+def _linear_errors(log: Log, options: Options, progress: Progress) -> Errors:
+    """Of a black-box linear model of the outputs that the log has, for the report."""
+    read = ~np.isnan(np.vstack([episode.outputs for episode in log.episodes])).all(0)
+    outputs = tuple(np.array(log.signals.outputs)[read].tolist())
+    sample = searched_part(
+        Data.of(log.with_roles(msgspec.structs.replace(log.signals, outputs=outputs)))
+    )
+    plain = Options(seed=options.seed, jobs=options.jobs)
+    found, validator, length = linear_stage(sample, plain, progress)
+    errors = Search(validator, plain, length).linear(found)[1].errors
+    values = np.full((len(errors.age), len(log.signals.outputs)), np.nan)
+    values[:, read] = errors.values
+    return Errors(values, errors.age)
