@@ -8,6 +8,7 @@ import typer
 import mbctl
 from mbctl.cli import common
 from mbctl.cli.logs import reads_logs
+from mbctl.errors import InputError
 
 Solver = Annotated[str, typer.Option(help="The model's own rk4, or the adaptive dopri5 or dopri8.")]
 
@@ -23,6 +24,17 @@ def fit(
     degree: Annotated[int | None, typer.Option(help="Of the polynomial features.")] = None,
     hidden: Annotated[str | None, typer.Option(help="Units in each layer: 16, or 64,64.")] = None,
     states: Annotated[int | None, typer.Option(help="In all, outputs included.")] = None,
+    dead_time: Annotated[
+        str | None, typer.Option(help="Seconds by signal, as in air=7.3,coal=0; or `none`.")
+    ] = None,
+    feedthrough: Annotated[bool | None, typer.Option(help="Outputs answer inputs at once.")] = None,
+    between_samples: Annotated[str | None, typer.Option(help="Inputs are held or linear.")] = None,
+    regularisation: Annotated[float | None, typer.Option(help="Of nonlinear terms.")] = None,
+    members: Annotated[int | None, typer.Option(help="Of the ensemble; 1 for none.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="A physical model (or `furnace`) to fit instead.")
+    ] = None,
+    estimate: Annotated[str | None, typer.Option(help="Its parameters. [default: all]")] = None,
     method: Annotated[
         str, typer.Option(help="Or `adam`: the Fe-NODE paper's training, and for large models.")
     ] = "levenberg-marquardt",
@@ -31,6 +43,7 @@ def fit(
     device: Annotated[str | None, typer.Option(help="For adam: a torch device.")] = None,
     jobs: Annotated[int, typer.Option(help="Processes for the search; -1 is every core.")] = -1,
     dask: common.Dask = None,
+    report: common.Report = None,
     as_json: common.Json = False,
     **reading: Any,
 ) -> None:
@@ -38,6 +51,9 @@ def fit(
     from mbctl.identify.workers import cluster
 
     common.spare_inputs(output, *logs)
+    common.spare_inputs(report, output, *logs)
+    delays = None if dead_time is None else _seconds_by_name(dead_time)
+    physical = mbctl.load(model) if model else None
     layers = None if hidden is None else common.whole_numbers(hidden, "--hidden")
     log = mbctl.read_log(
         logs,
@@ -47,12 +63,19 @@ def fit(
         **reading,
     )
     with cluster(dask), common.progress_bar() as progress:
-        model = mbctl.fit(
+        fitted = mbctl.fit(
             log,
+            physical,
             seed=seed,
             degree=degree,
             hidden=0 if layers == [0] else layers,
             states=states,
+            dead_time=delays,
+            feedthrough=feedthrough,
+            between_samples=between_samples,
+            regularisation=regularisation,
+            members=members,
+            estimate=None if estimate is None else common.names(estimate),
             method=method,
             epochs=epochs,
             loss=loss,
@@ -60,8 +83,29 @@ def fit(
             jobs=jobs,
             progress=progress,
         )
-    model.save(output)
-    common.show(model.report, model.report, as_json)
+    fitted.save(output)
+    if report:
+        fitted.report.to_html(report)
+    common.show(fitted.report, fitted.report, as_json)
+
+
+def _seconds_by_name(listed: str) -> dict[str, float]:
+    pairs = [each.rpartition("=") for each in common.names(listed) if each != "none"]
+    try:
+        return {name.strip(): float(seconds) for name, _, seconds in pairs}
+    except ValueError:
+        raise InputError(f"--dead-time takes NAME=SECONDS,... or none, not {listed!r}") from None
+
+
+def report(
+    model: common.ModelArgument, html: common.Report = None, as_json: common.Json = False
+) -> None:
+    """Show what the fit found: can one control with this model?"""
+    common.spare_inputs(html, model)
+    found = mbctl.load(model).report
+    if html:
+        found.to_html(html)
+    common.show(found, found, as_json)
 
 
 @reads_logs

@@ -22,6 +22,7 @@ for command in (
     control.collect,
     logs.inspect,
     identify.fit,
+    identify.report,
     identify.simulate,
     identify.evaluate,
     reconstruct.reconstruct,

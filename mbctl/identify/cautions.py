@@ -64,8 +64,8 @@ def feedback(data: Data, residuals: Floats) -> Iterator[str]:
         by_chance = (3 * extra.shape[1] + 20) / len(rows)
         if without > 1e-10 and explained > max(_FEEDBACK, by_chance) * without:
             yield (
-                f"{name!r} reacts to the outputs, so the log was taken under feedback and the model "
-                "may have learned the controller. Add moves of the input or the set-point."
+                f"{name!r} reacts to the outputs, so the log was taken under feedback, and the "
+                "model may have learned the controller. Add moves of the input or the set-point."
             )
 
 

@@ -79,7 +79,7 @@ class Data:
 
     @classmethod
     def of(cls, log: Log, like: Model | None = None) -> Data:
-        """On the log's own sample time, or for fitting `like`, whose outputs it need not all have."""
+        """On the log's own sample time, or to fit `like`, whose outputs it need not all have."""
         signals = log.signals
         if not signals.outputs:
             raise InputError("the log names no outputs, so there is nothing to fit")
@@ -109,7 +109,7 @@ class Data:
         return Stretches(self.timeline.edges[:-1], self.timeline.edges[1:])
 
     def thinned(self, rows: int) -> Data:
-        """With longer steps where the outputs are oversampled, down to no fewer than `rows` rows."""
+        """With longer steps where the outputs are oversampled, down to `rows` rows at least."""
         outputs = (self.timeline.outputs - self.output_spread.centre) / self.output_spread.scale
         age = np.arange(len(outputs)) - self.timeline.edges[:-1].repeat(
             np.diff(self.timeline.edges)
@@ -160,7 +160,7 @@ class Data:
         """x' = rate * weights (1, x, u) in scaled signals; hidden states are about 1 in size."""
         states = self.output_spread.padded(len(rate) - len(self.signals.outputs))
         drivers = self.driver_spread
-        # An infinite scale hides a driver that never moved, so that no weight can give it an effect.
+        # An infinite scale hides a driver that never moved, so no weight can give it an effect.
         driver_scale = np.where(drivers.upper > drivers.lower, drivers.scale, np.inf)
         equations = FeNode(
             outputs=len(self.signals.outputs),

@@ -31,6 +31,7 @@ def described(fitted: Fitted, data: Data) -> Model:
         model = model.with_numbers(noise=noise, state_noise=state_noise)
         warnings += cautions.feedback(sample, residuals)
     warnings += [*cautions.unstable(point, errors, longest), *cautions.poor(data, errors)]
+    warnings += fitted.warnings
 
     scored = {name: i for i, name in enumerate(signals.outputs) if not np.isnan(errors.rms[i])}
     values = np.hstack([data.timeline.drivers, data.timeline.outputs]).T
@@ -46,7 +47,7 @@ def described(fitted: Fitted, data: Data) -> Model:
             if not np.isnan(column).all()
         },
         units=signals.units,
-        warnings=(*warnings, *fitted.warnings),
+        warnings=tuple(warnings),
     )
     return replace(
         model, report=report, error_bands=error_bands(errors, fitted.step, point.memory * model.dt)

@@ -81,25 +81,31 @@ def fit(
     _check_grey_box(model, options)
     log = log.with_roles(model.signals) if model else log
     options.check(log.signals)
-    if method == "adam":
+    with one_thread():
+        return described(*_fitted(log, model, options, progress))
+
+
+def _fitted(
+    log: Log, model: Model | None, options: Options, progress: Progress
+) -> tuple[Fitted, Data]:
+    data = Data.of(log, model)
+    if options.method == "adam":
         from mbctl.identify.published import fit_published  # the only part that needs torch
 
-        return fit_published(log, options, progress)
-    with one_thread():
-        data = Data.of(log, model)
-        one_step = None if model else fit_measured(data, options, part(progress, 0, 0.3))
-        if isinstance(one_step, Fitted):
-            return described(one_step, data)
-        log, spikes = without_spikes(log)
-        data = Data.of(log, model) if spikes else data
-        if model:
-            fitted = fit_parameters(model, log, data, options, progress)
-        else:
-            fitted = fit_noisy(data, options, part(progress, 0.3, 1), one_step)
-        if spikes:
-            left_out = ", ".join(f"{count} of {name}" for name, count in spikes.items())
-            fitted = replace(fitted, choices=fitted.choices | {"Spikes left out": left_out})
-        return described(fitted, data)
+        return fit_published(data, options, progress), data
+    one_step = None if model else fit_measured(data, options, part(progress, 0, 0.3))
+    if isinstance(one_step, Fitted):
+        return one_step, data
+    log, spikes = without_spikes(log)
+    data = Data.of(log, model) if spikes else data
+    if model:
+        fitted = fit_parameters(model, log, data, options, progress)
+    else:
+        fitted = fit_noisy(data, options, part(progress, 0.3, 1), one_step)
+    if spikes:
+        left_out = ", ".join(f"{count} of {name}" for name, count in spikes.items())
+        fitted = replace(fitted, choices=fitted.choices | {"Spikes left out": left_out})
+    return fitted, data
 
 
 def _check_grey_box(model: Model | None, options: Options) -> None:

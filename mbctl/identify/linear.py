@@ -117,7 +117,7 @@ class LinearSearch:
         )
 
     def _scanned(self, orders: Ints) -> list[Model]:
-        """A start at the dead times that a scan finds, which descent from zero might never reach."""
+        """A start at the dead times that a scan finds, which descent from zero might miss."""
         if orders.sum() > 2 and orders.max() > 1:
             return []
         order = int(orders.max())

@@ -9,7 +9,7 @@ from mbctl.arrays import Bools, Floats
 from mbctl.logs.log import Log
 
 _JUMPS = 4.0  # times the change between readings that four in five stay within
-_SPREADS = 0.25  # times the signal's own spread
+_SPREADS = 1.0  # times the signal's own spread; the loss copes with smaller ones
 
 
 def without_spikes(log: Log) -> tuple[Log, dict[str, int]]:

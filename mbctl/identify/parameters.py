@@ -1,4 +1,4 @@
-"""Grey box: estimating the named parameters of a user's own equations, with or without a residual."""
+"""Grey box: estimating the named parameters of a user's equations, and perhaps a residual."""
 
 from dataclasses import replace
 
@@ -79,7 +79,7 @@ def fit_parameters(
 
 
 def _approached(model: Model, recipe: Recipe, data: Data) -> Model:
-    """Trained on whole episodes, directly or through ever longer segments, whichever ends better."""
+    """Trained on whole episodes, at once or through ever longer segments: the better of both."""
     ends = []
     for length in (recipe.length, SHORTEST):
         run = replace(recipe, length=length).train(model, data, data.everything, 40)[0]

@@ -1,4 +1,4 @@
-"""`fit(method="adam")`: the checks and the report around the paper's training."""
+"""`fit(method="adam")`: the checks around the paper's training."""
 
 from dataclasses import replace
 
@@ -8,21 +8,19 @@ import torch
 from mbctl.errors import InputError
 from mbctl.identify.adam import Recipe, train
 from mbctl.identify.data import FEWEST_READINGS, Data
+from mbctl.identify.fitted import Fitted
 from mbctl.identify.measured import first_order, unexplained
 from mbctl.identify.one_step import Transitions
 from mbctl.identify.options import Options
 from mbctl.identify.training import held_out_errors, score
-from mbctl.logs.log import Log
-from mbctl.models.model import Model
-from mbctl.models.report import FitReport
 from mbctl.progress import Progress
 
 _HELD_OUT = 16  # one part in so many serves the report, and chooses nothing
 
 
-def fit_published(log: Log, options: Options, progress: Progress) -> Model:
-    recipe, data = Recipe.of(options), Data.of(log)
-    p = len(log.signals.outputs)
+def fit_published(data: Data, options: Options, progress: Progress) -> Fitted:
+    recipe = Recipe.of(options)
+    p = len(data.signals.outputs)
     if options.states not in (None, p):
         raise InputError(f"with the method 'adam' the states are the {p} outputs, and no others")
     transitions, fold = Transitions.of(data.timeline), data.folds(_HELD_OUT)[0]
@@ -42,25 +40,20 @@ def fit_published(log: Log, options: Options, progress: Progress) -> Model:
     if not np.isfinite(step_error := transitions[seen].rms(model)).all():
         raise InputError("training diverged: try a lower degree, or the default method")
     model = replace(model, state_noise=step_error, noise=step_error / 10)
-    rms, linear_rms = (held_out_errors(m, data, fold.held_out).rms for m in (model, linear))
+    errors, linear_errors = (held_out_errors(m, data, fold.held_out) for m in (model, linear))
     warnings = []
     if not (share := unexplained(model, transitions[~seen]).max()) < 0.2:
         warnings.append(
-            f"a held-out step's error is {share:.0%} of its change. Train for more epochs or, if "
-            "the log has noise, dead time or hidden states, use the default method"
+            f"A held-out step's error is {share:.0%} of its change. Train for more epochs or, if "
+            "the log has noise, dead time or hidden states, use the default method."
         )
-    elif score(rms, model) > score(linear_rms, model):
-        warnings.append("a linear model does better on held-out data: try a lower degree")
-    choices = {
-        "Method": f"Adam, {recipe.epochs} epochs, {recipe.loss} loss",
-        "States": str(p),
-        "Degree": str(recipe.degree),
-        "Hidden units": " x ".join(map(str, recipe.hidden)) or "none",
-    }
-    report = FitReport(
-        choices=choices,
-        rmse=dict(zip(log.signals.outputs, rms.tolist(), strict=True)),
-        linear_rmse=dict(zip(log.signals.outputs, linear_rms.tolist(), strict=True)),
+    elif score(errors.rms, model) > score(linear_errors.rms, model):
+        warnings.append("A linear model does better on held-out data: try a lower degree.")
+    return Fitted(
+        model=model,
+        errors=errors,
+        linear_errors=linear_errors,
+        step=data.dt,
         warnings=tuple(warnings),
+        choices={"Method": f"Adam, {recipe.epochs} epochs, {recipe.loss} loss"},
     )
-    return replace(model, report=report)

@@ -133,14 +133,6 @@ class Validator:
             stalled = best is not None and not any(each.beats(best, 0.01) for each in path[-2:])
             if (stalled and decay < 0.1) or self.spent > 1.2 * self.budget:
                 break
-        c = min(path, key=_error)
-        if __import__("os").environ.get("V"):
-            e = c.model.equations
-            print(
-                f"   {self.spent:.1f} n={e.states} deg={getattr(e, 'degree', 0)} h={getattr(e, 'hidden', 0)}{getattr(e, 'activation', 0)} ft={getattr(e, 'feedthrough', 0)} lim={len(e.limits)} L={recipe.length} d={(c.model.driver_delays / self.data.dt).round(1)}",
-                " ".join(f"{x.error:.4f}" for x in path),
-                flush=True,
-            )
         return min(path, key=_error)
 
 

@@ -8,7 +8,7 @@ from mbctl.files import PathLike
 
 
 class Response(msgspec.Struct, frozen=True, kw_only=True):
-    """An output's answer to a step in a driver, per unit of that driver, at the usual operating point.
+    """An output's answer to a unit step in a driver, at the usual operating point.
 
     An integrating pair's `gain` is per second. Figures that the answer does not have are None.
     """

@@ -9,8 +9,13 @@ from mbctl.reports.plots import COLOURS, literal
 
 _MOST_PANELS = 8  # each way; the table lists every pair
 _TEXTS = {
-    "Held-out free-run RMSE": "On parts of the log that were left out of training. It includes the readings' own noise.",
-    "Step responses": "Per unit of the step, at the log's usual operating point. The time constant and dead time are those of the first-order lag that passes through 28 % and 63 % of the response.",
+    "Held-out free-run RMSE": (
+        "On parts of the log that were left out of training. It includes the readings' own noise."
+    ),
+    "Step responses": (
+        "Per unit of the step, at the log's usual operating point. The time constant and dead time "
+        "are those of the first-order lag that passes through 28 % and 63 % of the response."
+    ),
     "Range of the data": "Outside it the model is a guess.",
 }
 
