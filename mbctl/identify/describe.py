@@ -24,14 +24,13 @@ def described(fitted: Fitted, data: Data) -> Model:
     model, errors, signals = fitted.model, fitted.errors, data.signals
     sample, longest = data.sample(_ROWS), data.everything.longest
     point = OperatingPoint.of(model, sample)
-    warnings = [*cautions.unmoved(data), *cautions.moving_together(sample)]
+    warnings = [*fitted.warnings, *cautions.unmoved(data), *cautions.moving_together(sample)]
     if not model.state_is_measured:  # else the errors are rounding, which no input can answer
         residuals = _residuals(model, sample, fitted.length or longest)
         noise, state_noise = noise_levels(model, residuals)
         model = model.with_numbers(noise=noise, state_noise=state_noise)
         warnings += cautions.feedback(sample, residuals)
     warnings += [*cautions.unstable(point, errors, longest), *cautions.poor(data, errors)]
-    warnings += fitted.warnings
 
     scored = {name: i for i, name in enumerate(signals.outputs) if not np.isnan(errors.rms[i])}
     values = np.hstack([data.timeline.drivers, data.timeline.outputs]).T

@@ -113,5 +113,5 @@ class Regression:
         x, y = rows[:, 1:].reshape(len(rows), filtered[0, 1:].size), rows[:, 0, 1 + output]
         normal = x.T @ x
         normal += (1e-10 * np.trace(normal) / len(normal) + 1e-12) * np.eye(len(normal))
-        solution = np.linalg.solve(normal, x.T @ y)
+        solution = np.linalg.solve(normal, x.T @ y).astype(float)
         return solution, float(np.sum((x @ solution - y) ** 2)) + 1e-20
