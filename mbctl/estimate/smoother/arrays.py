@@ -44,29 +44,12 @@ class Kept(NamedTuple):
 
     means: Floats  # before a node's readings, as is all else
     covariances: Floats
-    results: Floats  # the tape's, at the mean
+    results: Floats  # the tape's; `forward` moves them from the path to the mean
     slopes: Floats
     taken: Ints  # node k's readings are taken[k]:taken[k + 1]
     readings: Ints  # (taken, 2): which one, and of which output
     rows: Floats  # (taken, 2, size): its slopes c, and P c
     surprises: Floats  # (taken, 2): its surprise, and c' P c
-
-
-@kernel
-def dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@kernel
-def multiply(matrix: Floats, vector: Floats, out: Floats) -> None:
-    for i in range(len(out)):
-        total = 0.0
-        for j in range(len(vector)):
-            total += matrix[i, j] * vector[j]
-        out[i] = total
 
 
 @kernel

@@ -7,16 +7,95 @@ likelihood's slope in each variance needs.
 
 import numpy as np
 
-from mbctl.arrays import Floats, Ints
+from mbctl.arrays import Floats
 from mbctl.estimate.kalman import propagate
-from mbctl.estimate.smoother.arrays import Found, Given, Kept, dot, multiply, start_map
+from mbctl.estimate.smoother.arrays import Found, Given, Kept, start_map
 from mbctl.models.compiled.jit import kernel
 
 
 @kernel
-def _pull_back(r: Floats, information: Floats, transposed: Floats, zeros: Floats) -> None:
+def backward(
+    given: Given, first: int, end: int, kept: Kept, r: Floats, information: Floats, found: Found
+) -> None:
+    """Move `r` and `information` from node `end` back to `first`, and fill `found` on the way."""
+    size, n, p = len(r), given.origins.shape[1], len(given.noise)
+    means, covariances, results, slopes, ends, readings, rows, surprises = kept
+    path, outputs, variances, errors, doubts, evidence = found
+    episodes, noise, trust = given.episode, given.noise, given.trust
+    transposed, zeros, on_walks = np.eye(size), np.zeros(size), evidence[1]
+    shift, spread, pulled = np.empty(size), np.empty(size), np.empty(size)
+    for node in range(end - 1, first - 1, -1):
+        k = node - first
+        _note(r, information, on_walks)
+        for i in range(size):
+            for j in range(n):
+                transposed[i, j] = slopes[k, j, i]
+        _pull_back(r, information, transposed, zeros, pulled)
+
+        for taken in range(ends[k + 1] - 1, ends[k] - 1, -1):
+            reading, own, error = readings[taken, 0], surprises[taken, 1], surprises[taken, 0]
+            for i in range(size):
+                spread[i] = rows[taken, 1, i]
+                error -= spread[i] * r[i]
+            later = _quadratic(information, spread, pulled)
+            weight = trust[reading] / (noise[readings[taken, 1]] + trust[reading] * own)
+            others = 1 / (1 + weight * later)  # takes this reading's own pull out
+            errors[reading], doubts[reading] = error * others, max(own - later * others, 0.0)
+            for i in range(size):
+                spread[i] = rows[taken, 0, i]
+                r[i] += spread[i] * weight * error
+                pulled[i] = weight * (spread[i] / (2 * others) - pulled[i])
+            for i in range(size):
+                for j in range(size):
+                    information[i, j] += spread[i] * pulled[j] + pulled[i] * spread[j]
+
+        for i in range(size):
+            total = 0.0
+            for j in range(size):
+                total += covariances[k, i, j] * r[j]
+            shift[i] = total
+            path[node, i] += given.stride * (means[k, i] + total - path[node, i])
+        for output in range(p):
+            value, variance = results[k, n + output], 0.0
+            spread[:] = 0.0
+            for i in range(size):
+                slope = slopes[k, n + output, i]
+                if slope != 0.0:
+                    value += slope * shift[i]
+                    for j in range(size):
+                        spread[j] += slope * covariances[k, i, j]
+            for i in range(size):
+                variance += slopes[k, n + output, i] * spread[i]
+            outputs[node, output] = value
+            variances[node, output] = max(variance - _quadratic(information, spread, pulled), 0.0)
+        if episodes[node] >= 0:
+            matrix = start_map(given.origin_slopes[episodes[node]])
+            _pull_back(r, information, matrix.T.copy(), zeros, pulled)
+            _note(r, information, evidence[0])
+            r[:], information[:] = 0.0, 0.0
+
+
+@kernel
+def _quadratic(matrix: Floats, vector: Floats, product: Floats) -> float:
+    """v' M v. It leaves M v in `product`."""
+    result = 0.0
+    for i in range(len(vector)):
+        total = 0.0
+        for j in range(len(vector)):
+            total += matrix[i, j] * vector[j]
+        product[i] = total
+        result += total * vector[i]
+    return result
+
+
+@kernel
+def _pull_back(
+    r: Floats, information: Floats, transposed: Floats, zeros: Floats, scratch: Floats
+) -> None:
     """r = A' r and N = A' N A."""
-    multiply(transposed, r.copy(), r)
+    _quadratic(transposed, r, scratch)
+    for i in range(len(r)):
+        r[i] = scratch[i]
     propagate(information, transposed, zeros)
 
 
@@ -25,53 +104,3 @@ def _note(r: Floats, information: Floats, evidence: Floats) -> None:
     for i in range(len(r)):
         evidence[0, i] += r[i] ** 2
         evidence[1, i] += information[i, i]
-
-
-@kernel
-def backward(
-    given: Given, nodes: Ints, kept: Kept, r: Floats, information: Floats, found: Found
-) -> None:
-    size, n, p = len(r), given.origins.shape[1], len(given.noise)
-    transposed, zeros = np.eye(size), np.zeros(size)
-    shift, spread, pulled = np.empty(size), np.empty(size), np.empty(size)
-    for node in range(nodes[1] - 1, nodes[0] - 1, -1):
-        k = node - nodes[0]
-        slopes, covariance = kept.slopes[k], kept.covariances[k]
-        _note(r, information, found.evidence[1])
-        for i in range(size):
-            for j in range(n):
-                transposed[i, j] = slopes[j, i]
-        _pull_back(r, information, transposed, zeros)
-
-        for taken in range(kept.taken[k + 1] - 1, kept.taken[k] - 1, -1):
-            reading, output = kept.readings[taken, 0], kept.readings[taken, 1]
-            row, gain, own = kept.rows[taken, 0], kept.rows[taken, 1], kept.surprises[taken, 1]
-            multiply(information, gain, pulled)
-            error, later = kept.surprises[taken, 0] - dot(gain, r), dot(gain, pulled)
-            weight = given.trust[reading] / (given.noise[output] + given.trust[reading] * own)
-            others = 1 / (1 + weight * later)  # takes this reading's own pull out
-            found.errors[reading] = error * others
-            found.doubts[reading] = max(own - later * others, 0.0)
-            for i in range(size):
-                r[i] += row[i] * weight * error
-                pulled[i] = weight * (row[i] / (2 * others) - pulled[i])
-            for i in range(size):
-                for j in range(size):
-                    information[i, j] += row[i] * pulled[j] + pulled[i] * row[j]
-
-        multiply(covariance, r, shift)
-        for i in range(size):
-            found.path[node, i] += given.stride * (
-                kept.means[k, i] + shift[i] - found.path[node, i]
-            )
-        for output in range(p):
-            row = slopes[n + output]
-            found.outputs[node, output] = kept.results[k, n + output] + dot(row, shift)
-            multiply(covariance, row, spread)
-            multiply(information, spread, pulled)
-            found.variances[node, output] = max(dot(row, spread) - dot(spread, pulled), 0.0)
-        if given.episode[node] >= 0:
-            matrix = start_map(given.origin_slopes[given.episode[node]])
-            _pull_back(r, information, matrix.T.copy(), zeros)
-            _note(r, information, found.evidence[0])
-            r[:], information[:] = 0.0, 0.0

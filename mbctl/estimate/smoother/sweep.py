@@ -8,7 +8,7 @@ from mbctl.arrays import Floats
 from mbctl.estimate.smoother.arrays import Found, Given, Kept
 from mbctl.estimate.smoother.backward import backward
 from mbctl.estimate.smoother.forward import forward
-from mbctl.models.compiled.machine import Tape
+from mbctl.models.compiled.machine import Tape, evaluate, new_registers
 
 _BLOCK = 500_000  # numbers in the covariances that are kept at once
 
@@ -32,11 +32,16 @@ def sweep(tape: Tape, given: Given, found: Found) -> None:
         rows=np.empty((readings, 2, size)),
         surprises=np.empty((readings, 2)),
     )
+    registers = new_registers(tape)
 
     def filtered(first: int, end: int, mean: Floats, covariance: Floats) -> tuple[Floats, Floats]:
         cursors = given.groups[:-1] + np.array([each.searchsorted(first) for each in outputs], int)
         mean, covariance = mean.copy(), covariance.copy()
-        forward(tape, given, found.path, np.array([first, end]), cursors, mean, covariance, kept)
+        following = np.arange(first + 1, end + 1).clip(max=nodes - 1)
+        states = (given.followed * found.path[first:end]).clip(*given.region)
+        points = np.hstack([states, given.drivers[first:end], given.drivers[following]])
+        evaluate(tape, registers, points, kept.results, kept.slopes)
+        forward(given, first, points, cursors, mean, covariance, kept)
         return mean, covariance
 
     checkpoints = [(np.zeros(size), np.zeros((size, size)))]
@@ -47,4 +52,4 @@ def sweep(tape: Tape, given: Given, found: Found) -> None:
     found.evidence[:] = 0.0
     for block in reversed(range(len(checkpoints))):
         filtered(bounds[block], bounds[block + 1], *checkpoints[block])
-        backward(given, bounds[block : block + 2], kept, r, information, found)
+        backward(given, bounds[block], bounds[block + 1], kept, r, information, found)
