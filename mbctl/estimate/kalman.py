@@ -150,6 +150,18 @@ def propagate(covariance: Floats, slopes: Floats, process_variance: Floats) -> N
         covariance[i, i] += process_variance[i]
 
 
+@lean
+def absorb(
+    mean: Floats, covariance: Floats, gain: Floats, surprise: float, variance: float
+) -> None:
+    """Take in one reading with slopes c, given `gain` = P c and the variance of its surprise."""
+    precision = 1 / variance
+    for i in range(len(mean)):
+        mean[i] += gain[i] * surprise * precision
+        for j in range(len(mean)):
+            covariance[i, j] -= gain[i] * gain[j] * precision
+
+
 @kernel
 def correct(
     mean: Floats, covariance: Floats, slopes: Floats, surprises: Floats, noise_variance: Floats
@@ -167,10 +179,7 @@ def correct(
                 gain[i] += covariance[i, j] * slopes[output, j]
             variance += slopes[output, i] * gain[i]
             surprise -= slopes[output, i] * moved[i]
-        for i in range(size):
-            moved[i] += gain[i] * surprise / variance
-            for j in range(size):
-                covariance[i, j] -= gain[i] * gain[j] / variance
+        absorb(moved, covariance, gain, surprise, variance)
     for i in range(size):
         mean[i] += moved[i]
 

@@ -10,7 +10,7 @@ import numpy as np
 from mbctl.arrays import Floats
 from mbctl.estimate.kalman import propagate
 from mbctl.estimate.smoother.arrays import Found, Given, Kept, start_map
-from mbctl.models.compiled.jit import kernel
+from mbctl.models.compiled.jit import kernel, lean
 
 
 @kernel
@@ -46,8 +46,10 @@ def backward(
                 r[i] += spread[i] * weight * error
                 pulled[i] = weight * (spread[i] / (2 * others) - pulled[i])
             for i in range(size):
-                for j in range(size):
-                    information[i, j] += spread[i] * pulled[j] + pulled[i] * spread[j]
+                if spread[i] != 0.0:
+                    for j in range(size):
+                        information[i, j] += spread[i] * pulled[j]
+                        information[j, i] += spread[i] * pulled[j]
 
         for i in range(size):
             total = 0.0
@@ -75,7 +77,7 @@ def backward(
             r[:], information[:] = 0.0, 0.0
 
 
-@kernel
+@lean
 def _quadratic(matrix: Floats, vector: Floats, product: Floats) -> float:
     """v' M v. It leaves M v in `product`."""
     result = 0.0
@@ -99,7 +101,7 @@ def _pull_back(
     propagate(information, transposed, zeros)
 
 
-@kernel
+@lean
 def _note(r: Floats, information: Floats, evidence: Floats) -> None:
     for i in range(len(r)):
         evidence[0, i] += r[i] ** 2

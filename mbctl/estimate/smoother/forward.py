@@ -3,7 +3,7 @@
 import numpy as np
 
 from mbctl.arrays import Floats, Ints
-from mbctl.estimate.kalman import correct, propagate
+from mbctl.estimate.kalman import absorb, propagate
 from mbctl.estimate.smoother.arrays import Given, Kept, start_map
 from mbctl.models.compiled.jit import kernel
 
@@ -21,8 +21,7 @@ def forward(
     positions, values, groups, trust = given.positions, given.values, given.groups, given.trust
     means, covariances, results, slopes, ends, readings, rows, surprises = kept
     episodes, noise, walk = given.episode, given.noise, given.walk
-    transition, away = np.eye(size), np.empty(size)
-    row, surprise, variance = np.empty((1, size)), np.empty(1), np.empty(1)
+    transition, away, gain = np.eye(size), np.empty(size), np.empty(size)
     taken = 0
     for k in range(len(points)):
         node = first + k
@@ -45,23 +44,23 @@ def forward(
                 part, here = positions[reading] - node, n + output
                 there = here + p if part else here
                 predicted = (1 - part) * results[k, here] + part * results[k, there]
+                own, gain[:] = 0.0, 0.0
                 for i in range(size):
-                    row[0, i] = (1 - part) * slopes[k, here, i] + part * slopes[k, there, i]
-                    predicted += row[0, i] * (mean[i] - means[k, i])
-                own = 0.0
+                    slope = (1 - part) * slopes[k, here, i] + part * slopes[k, there, i]
+                    rows[taken, 0, i] = slope
+                    if slope != 0.0:
+                        predicted += slope * (mean[i] - means[k, i])
+                        for j in range(size):
+                            gain[j] += slope * cov[i, j]
                 for i in range(size):
-                    total = 0.0
-                    for j in range(size):
-                        total += cov[i, j] * row[0, j]
-                    rows[taken, 0, i], rows[taken, 1, i] = row[0, i], total
-                    own += row[0, i] * total
-                surprise[0] = values[reading] - predicted
-                surprises[taken, 0], surprises[taken, 1] = surprise[0], max(own, 0.0)
+                    rows[taken, 1, i] = gain[i]
+                    own += rows[taken, 0, i] * gain[i]
+                surprise, own = values[reading] - predicted, max(own, 0.0)
+                surprises[taken, 0], surprises[taken, 1] = surprise, own
                 readings[taken, 0], readings[taken, 1] = reading, output
                 taken += 1
                 if trust[reading] > 0:
-                    variance[0] = noise[output] / trust[reading]
-                    correct(mean, cov, row, surprise, variance)
+                    absorb(mean, cov, gain, surprise, own + noise[output] / trust[reading])
         ends[k + 1] = taken
 
         for i in range(size):
