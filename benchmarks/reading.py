@@ -23,13 +23,14 @@ import pandas
 from mbctl import read_log
 warnings.simplefilter("ignore")
 reader, path, *names = sys.argv[1:]
-start = time.process_time()
+start = time.process_time(), time.perf_counter()
 if reader == "pandas":
     pandas.read_csv(path)
 else:
     read_log(path, inputs=names[:5], outputs=names[5:])
+cpu, wall = time.process_time() - start[0], time.perf_counter() - start[1]
 peak = [line for line in open("/proc/self/status") if line.startswith("VmHWM")][0]
-print(json.dumps([time.process_time() - start, int(peak.split()[1]) / 1e6]))
+print(json.dumps([cpu, wall, int(peak.split()[1]) / 1e6]))
 """
 
 
@@ -74,9 +75,6 @@ def main():
         ("pandas", "digits"),
         ("mbctl", "digits"),
     ]
-    print(
-        "| Reader | File | A tenth [s] | All rows [s] | Growth | Memory [GB] |\n" + "|---" * 6 + "|"
-    )
     with tempfile.TemporaryDirectory() as name:
         folder, sizes = Path(name), (options.rows // 10, options.rows)
         for rows in sizes:
@@ -88,8 +86,11 @@ def main():
             ]
             for _ in range(options.repeats)
         ]
-    for (reader, file), ((few, _), (many, memory)) in zip(cases, np.median(runs, 0), strict=True):
-        print(f"| {reader} | {file} | {few:.2f} | {many:.2f} | {many / few:.1f} | {memory:.2f} |")
+    print("| Reader | File | CPU [s] | Wall [s] | CPU over a tenth's | Memory [GB] |")
+    print("|---" * 6 + "|")
+    for case, (tenth, (cpu, wall, memory)) in zip(cases, np.median(runs, 0), strict=True):
+        figures = f"{cpu:.2f}", f"{wall:.2f}", f"{cpu / tenth[0]:.1f}", f"{memory:.2f}"
+        print("|", " | ".join((*case, *figures)), "|")
 
 
 if __name__ == "__main__":

@@ -77,14 +77,15 @@ def from_text(cells: pa.ChunkedArray, date_order: str | None) -> Stamps:
     )
     before, after = extract(lefts, _BEFORE_COLON), extract(rights, _AFTER_COLON)
 
-    hour = _number(before["hour"])[left]
-    half = after["half"].str.lower().map({"a": 0, "p": 12}).to_numpy(float, na_value=np.nan)[right]
+    hour, half = _number(before["hour"]), after["half"].fillna("").str.lower()
     seconds = _number(after["second"]) + _number("0." + after["fraction"])
-    clock = 3600 * np.where(np.isnan(half), hour, hour % 12 + half)
-    clock += (60 * _number(after["minute"]) + seconds)[right]
+    seconds += 60 * _number(after["minute"]) + DAY / 2 * (half == "p").to_numpy(bool)
+    clock = (3600 * hour)[left] + seconds[right]
+    if (halved := (half != "").to_numpy(bool)).any():
+        clock -= DAY / 2 * (halved[right] & (hour >= 12)[left])
 
     (first, firsts), (last, lasts) = (distinct(pa.array(part["day"])) for part in (before, after))
-    day, pairs = pd.factorize(first[left] * len(lasts) + last[right])
+    day, pairs = pd.factorize((first * len(lasts))[left] + last[right])
     days = firsts.array[pairs // len(lasts)] + " " + lasts.array[pairs % len(lasts)]  # type: ignore[operator]
     days = pd.Series(days).str.strip()
     timed = np.bincount(day[np.isfinite(clock)], minlength=len(days))

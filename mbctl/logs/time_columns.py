@@ -172,7 +172,8 @@ def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     text, *others = (part.cast(pa.string()) for part in parts)
     # Some reports write the date on each day's first row only.
     codes, days = distinct(pc.fill_null_forward(_or_null(text)))
-    text = pa.array(days.str.replace(r" 00:00:00[.0]*$", "", regex=True), pa.string()).take(codes)
+    text = pa.array(days.str.replace(r" 00:00:00[.0]*$", "", regex=True))
+    text = text.cast(pa.string()).take(codes)
     for joint, other in zip(" " if len(others) == 1 else "-- ::", others, strict=False):
         text = pc.binary_join_element_wise(text, _or_null(other), joint)
     return text

@@ -71,7 +71,7 @@ def settle(columns: Sequence[Stamps], options: ReadOptions, notes: list[str]) ->
 def clock_of(time: Floats, shown: Floats | None, utc_offset: Floats | None) -> Clock | None:
     if shown is None or np.isnan(shown).any():
         return None
-    order = np.argsort(time, kind="stable")
+    order = np.argsort(time) if np.ptp(shown - time) > 1 else np.array([time.argmin()])
     offsets = np.full(len(time), np.nan) if utc_offset is None else utc_offset
     return Clock.of(time[order], shown[order], offsets[order])
 
