@@ -176,6 +176,15 @@ def test_each_kind_of_export_reads_as_the_clean_file(saved, form):
     assert len(mbctl.read_log(path).signals.names) in (3, 4)  # as `inspect` reads it
 
 
+@pytest.mark.parametrize(
+    "form", ["WinCC archive", "no last empty cell", "garbled line", "Campbell"]
+)
+def test_a_file_of_many_blocks_reads_alike(saved, monkeypatch, form):
+    notes = assert_clean(saved(FORMS[form])).notes
+    monkeypatch.setattr("mbctl.logs.delimited._BLOCK", 400)
+    assert assert_clean(saved(FORMS[form])).notes == notes
+
+
 def test_spreadsheets_parquet_and_frames(tmp_path):
     with pd.ExcelWriter(tmp_path / "log.xlsx") as book:
         pd.DataFrame({"about": ["boiler 2"]}).to_excel(book, sheet_name="Info")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -28,21 +27,9 @@ class Cells:
     def of(cls, column: pa.ChunkedArray, comma: bool) -> Cells:
         if not is_text(column):
             return cls(floats(column), np.zeros(0, np.int64), pa.array([], pa.string()))
-        parts = []
-        for chunk in column.chunks or [pa.array([], pa.string())]:
-            values, odd = _plain(chunk, comma)
-            rows = np.flatnonzero(odd)
-            parts.append(cls(values, rows, chunk.take(rows)))
-        return parts[0] if len(parts) == 1 else cls.chained(parts)
-
-    @classmethod
-    def chained(cls, parts: Sequence[Cells]) -> Cells:
-        starts = np.cumsum([0, *(len(part.values) for part in parts)])
-        return cls(
-            np.concatenate([part.values for part in parts]),
-            np.concatenate([part.odd + start for part, start in zip(parts, starts, strict=False)]),
-            pa.concat_arrays([part.texts for part in parts]),
-        )
+        text = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        values, odd = _plain(text, comma)
+        return cls(values, np.flatnonzero(odd), text.filter(odd))
 
     @property
     def numeric(self) -> Bools:

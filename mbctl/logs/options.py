@@ -1,6 +1,5 @@
 """What a user can say about a file where the file does not say it."""
 
-import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -42,7 +41,7 @@ class ReadOptions:
         for name, choices in _CHOICES.items():
             if getattr(self, name) is not None:
                 require_known([getattr(self, name)], choices, name)
-        for name, look_up in (("encoding", codecs.lookup), ("timezone", ZoneInfo)):
+        for name, look_up in (("encoding", "".encode), ("timezone", ZoneInfo)):
             try:
                 if getattr(self, name) is not None:
                     look_up(getattr(self, name))

@@ -118,10 +118,10 @@ def _halves(text: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 def _days(texts: pd.Series[str], rows: Ints, date_order: str | None) -> dict[str, Floats]:
     """Each day's start, under every date order that reads as many rows as any other."""
-    texts = texts.where(texts.str.fullmatch(DATE, case=False), "")
+    texts = texts.where(texts.str.match(f"(?i:{DATE})$"), "")
     digits = texts.str.replace(r"^[A-Za-z]+[.,]? +(\d+[-./]\d+[-./])", r"\1", regex=True)
     for german, english in _MONTHS.items():
-        digits = digits.str.replace(german, english, case=False, regex=True)
+        digits = digits.str.replace(f"(?i){german}", english, regex=True)
     digits = digits.str.replace(r"[-./年月日 ]+", "-", regex=True).str.strip("-")
     short = digits.str.fullmatch(r"\d\d?-\d\d?-\d+")
     plain = _since_1970(pd.to_datetime(digits.mask(short, ""), format="mixed", errors="coerce"))

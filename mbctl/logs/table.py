@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO
 
 import charset_normalizer
 import numpy as np
@@ -52,7 +52,9 @@ class Table:
 
     @cached_property
     def decimal(self) -> str | None:
-        return decimal_mark(cell for cells in self.sample[:200] for cell in {*cells})
+        return decimal_mark(
+            cell for cells in self.sample[:200] for cell in [*dict.fromkeys(cells)][:50]
+        )
 
 
 def require_within(size: int, limit: int, what: str, source: str) -> None:
@@ -80,11 +82,11 @@ def open_table(
             return _from_frame(pd.read_parquet(path), str(path))
         if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             text = _worksheet(path, options.sheet, notes)
-            return _from_text(partial(io.StringIO, text, newline=""), str(path), asked, notes)
-        opened = partial(
-            path.open, encoding=options.encoding or _encoding(head), errors="replace", newline=""
-        )
-        return _from_text(opened, str(path), asked, notes)
+        elif b"\0" in "\n".encode(encoding := options.encoding or _encoding(head)):
+            text = path.read_bytes().decode(encoding, "replace")  # lines cannot be cut as bytes
+        else:
+            return _from_text(lambda: path.open("rb"), encoding, str(path), asked, notes)
+        return _from_text(partial(io.BytesIO, text.encode()), "utf_8", str(path), asked, notes)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     except _DAMAGED as error:
@@ -99,9 +101,13 @@ def _encoding(head: bytes) -> str:
 
 
 def _from_text(
-    opened: Callable[[], TextIO], source: str, asked: Sequence[str], notes: list[str]
+    opened: Callable[[], BinaryIO],
+    encoding: str,
+    source: str,
+    asked: Sequence[str],
+    notes: list[str],
 ) -> Table:
-    with opened() as file:
+    with io.TextIOWrapper(opened(), encoding, "replace", "") as file:
         head = "".join(file.readline(_HEAD) for _ in range(SAMPLE_ROWS))
     if head.count("\0") > len(head) / 3:
         raise InputError(f"{source} is not text, or needs {option('encoding')}, such as utf-16-le")
@@ -113,7 +119,7 @@ def _from_text(
         headers=layout.headers,
         units=layout.units,
         sample=layout.sample,
-        load=partial(read_columns, opened, layout, source, notes),
+        load=partial(read_columns, opened, encoding, layout, source, notes),
     )
 
 
