@@ -86,7 +86,7 @@ def main():
             ]
             for _ in range(options.repeats)
         ]
-    print("| Reader | File | CPU [s] | Wall [s] | CPU over a tenth's | Memory [GB] |")
+    print("| Reader | File | CPU [s] | Wall [s] | Growth | Memory [GB] |")
     print("|---" * 6 + "|")
     for case, (tenth, (cpu, wall, memory)) in zip(cases, np.median(runs, 0), strict=True):
         figures = f"{cpu:.2f}", f"{wall:.2f}", f"{cpu / tenth[0]:.1f}", f"{memory:.2f}"
