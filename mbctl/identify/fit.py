@@ -93,8 +93,10 @@ def _fitted(
         from mbctl.identify.published import fit_published  # the only part that needs torch
 
         return fit_published(data, options, progress), data
-    one_step = None if model else fit_measured(data, options, part(progress, 0, 0.3))
-    if isinstance(one_step, Fitted):
+    one_step, exact = (
+        (None, False) if model else fit_measured(data, options, part(progress, 0, 0.3))
+    )
+    if one_step and exact:
         return one_step, data
     log, spikes = without_spikes(log)
     data = Data.of(log, model) if spikes else data

@@ -34,6 +34,7 @@ from mbctl.models.shooting import Run
 
 SHORTEST = 32  # rows in a segment at first; even an unstable plant stays near its log that long
 _MOST_HIDDEN = 8
+_MOST_SCANNED = 128  # outputs times signals; a scan solves 33 regressions for each
 _RATES = (1.0, 0.3, 0.1, 0.03, 0.01)  # of the regression's filter, per sample
 _LEAST_PRICE = 0.01  # the share by which each parameter must lower an output's error, at least
 LOST = 0.5  # of the outputs' spread: a run with a larger error hardly follows the log
@@ -83,7 +84,7 @@ class LinearSearch:
         plain, delayed = list[Linear](), list[Linear]()
         while True:
             plain.append(self._best_of([*self._grown(plain), self._regressed(orders)], Delays()))
-            if self.options.dead_time is None:
+            if self.options.dead_time is None and (delayed or self.spent < budget):
                 # Dead time carries over to the next size only if it earned its place at this one.
                 earned = delayed and ranked([plain[-2], delayed[-1]])[0] is delayed[-1]
                 starts = [
@@ -118,7 +119,8 @@ class LinearSearch:
 
     def _scanned(self, orders: Ints) -> list[Model]:
         """A start at the dead times that a scan finds, which descent from zero might miss."""
-        if orders.sum() > 2 and orders.max() > 1:
+        large = len(orders) * len(self.data.signals.names) > _MOST_SCANNED
+        if large or (orders.sum() > 2 and orders.max() > 1):
             return []
         order = int(orders.max())
         scanned = self._best_start(

@@ -11,7 +11,7 @@ from mbctl.identify.linear import LOST, SHORTEST, Linear, LinearSearch
 from mbctl.identify.options import Options
 from mbctl.identify.search import Search
 from mbctl.identify.structure import poles
-from mbctl.identify.training import Delays
+from mbctl.identify.training import Delays, effort
 from mbctl.identify.validation import Candidate, Recipe, Validator
 from mbctl.models.model import Model
 from mbctl.progress import Progress, part
@@ -19,6 +19,7 @@ from mbctl.progress import Progress, part
 SEARCH_READINGS = 16_000
 _THINNED_ROWS = 3000
 _LINEAR_BUDGET = 8.0
+_MANY_OUTPUTS = 8
 
 
 def searched_part(data: Data) -> Data:
@@ -47,6 +48,7 @@ def linear_stage(
     budget = np.clip((~np.isnan(data.timeline.outputs)).sum() / 100, 36, 160)
     validator = Validator(
         data,
+        thorough=not options.structure_is_given,
         horizon=length,
         budget=float(budget),
         jobs=options.jobs,
@@ -55,18 +57,24 @@ def linear_stage(
     return found, validator, length
 
 
-def fit_noisy(data: Data, options: Options, progress: Progress, one_step: Model | None) -> Fitted:
-    """`one_step` is a model of one-step errors, if that explained a good part of them."""
+def fit_noisy(data: Data, options: Options, progress: Progress, one_step: Fitted | None) -> Fitted:
+    """`one_step` is the fit of one-step errors, if that explained a good part of them."""
     sample = searched_part(data)
     found, validator, length = linear_stage(sample, options, progress)
     search = Search(validator, options, length)
     starts, linear = search.linear(found)
-    rival = one_step and _lengthened(one_step.with_numbers(dt=sample.dt), validator, length)
-    if rival and linear.error > LOST and rival.beats(linear, 0.5):
-        best = rival  # no linear model follows this plant, so none is a start
+    rival = one_step and _lengthened(one_step.model.with_numbers(dt=sample.dt), validator, length)
+    # A linear model that follows nothing is no start, and with many outputs a search is too dear.
+    many = len(data.signals.outputs) > _MANY_OUTPUTS
+    if rival and (
+        rival.beats(linear, 0.0) if many else linear.error > LOST and rival.beats(linear, 0.5)
+    ):
+        best = rival
     else:
         best, linear = search.run(starts, linear)
         best = rival if rival and not best.beats(rival, -0.05) else best
+    if one_step and best is rival and not best.recipe.iterations:
+        return one_step
     tried = [] if best is rival else search.tried
     progress("fitting the whole log", 0.9)
     members = 1 if best is rival else options.members
@@ -86,9 +94,12 @@ def _lengthened(model: Model, validator: Validator, longest: int) -> Candidate:
     members = [
         replace(model, state_is_measured=False, noise=np.zeros(0), state_noise=np.zeros(0))
     ] * len(validator.folds)
-    recipe, path = Recipe(delays=Delays(), length=8, free=model.parameters != 0), list[Candidate]()
-    allowed = validator.spent + validator.budget / 4
-    while len(path) < 2 or (path[-1].beats(path[-2]) and validator.spent < allowed):
-        path.append(validator.along(members, recipe, [recipe.decay]))
+    recipe = Recipe(delays=Delays(), length=8, free=model.parameters != 0)
+    path = [validator.trained(members, replace(recipe, iterations=0))]
+    allowed, timeline = validator.spent + validator.budget / 4, validator.data.timeline
+    cost = len(members) * recipe.iterations * effort(model, len(timeline), timeline.outputs.size)
+    while validator.spent + cost < allowed and (len(path) < 3 or path[-1].beats(path[-2])):
+        path.append(validator.trained(members, recipe))
         members, recipe = path[-1].members, replace(recipe, length=min(4 * recipe.length, longest))
-    return min(path, key=lambda each: each.error)
+    best = min(path, key=lambda each: each.error)
+    return best if best.beats(path[0], 0.05) else path[0]

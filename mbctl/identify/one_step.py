@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from mbctl.arrays import Bools, Floats, Ints
-from mbctl.identify.levenberg import Penalty, damping_scales, solve_damped
+from mbctl.identify.data import Data
+from mbctl.identify.levenberg import Penalty, damping_scales, minimise, solve_damped
+from mbctl.identify.stepwise import independent_columns
+from mbctl.identify.structure import fenode, linear_weights, reshaped
+from mbctl.identify.training import weight_penalty
 from mbctl.models.compiled.machine import Tape, linearise
 from mbctl.models.model import Model
 from mbctl.models.timeline import Timeline
 
 _BLOCK = 500_000  # numbers in a block of the Jacobian
+_DEAREST = 0.6  # effort of an iteration, beyond which it takes only a sample of the steps
 _PARTS = 4  # summed in a fixed order, so that the number of threads changes nothing
 
 
@@ -74,7 +79,7 @@ class OneStepError:
             sums = list(pool.map(partial(self._normal_equations, model.step_tape), parts))
         normal, gradient = (np.sum(terms, 0) for terms in zip(*sums, strict=True))
         self.penalty.add_to(normal, gradient, model.parameters, self.free)
-        scales = damping_scales(normal, 1.0 if getattr(model.equations, "hidden", ()) else 1e-9)
+        scales = damping_scales(normal, 1.0 if fenode(model).hidden else 1e-9)
 
         def step(damping: float) -> tuple[Model, float]:
             change = solve_damped(normal, damping * scales, gradient)
@@ -99,3 +104,69 @@ class OneStepError:
             normal += block.T @ block
             gradient += ((after - rows.after) * weights).ravel() @ block
         return normal, gradient
+
+
+def first_order(data: Data, steps: Transitions, *, natural_zero: bool = False) -> Model:
+    """The linear model that the trapezoidal rule gives.
+
+    A law of physics is sparse about zero and dense about any other point, so with `natural_zero`
+    a signal whose range takes in zero is not centred.
+    """
+    p, spreads = len(data.signals.outputs), (data.output_spread, data.driver_spread)
+    slopes = steps.changes / steps.points[:, -1:] / data.output_spread.scale
+    rate = np.maximum(np.sqrt(np.mean(slopes**2, 0)), 1e-9 / data.dt)
+    model = data.linear_model(np.zeros((p, 1)), rate)
+    spans_zero = np.concatenate([(s.lower < s.upper) & (s.lower * s.upper <= 0) for s in spreads])
+    centre = np.where(spans_zero & natural_zero, 0.0, fenode(model).centre)
+    scale = np.hypot(fenode(model).scale, centre - fenode(model).centre)
+    scaling = {"centre": tuple(centre.tolist()), "scale": tuple(scale.tolist())}
+    model = reshaped(model, np.random.default_rng(0), **scaling)
+    middle = steps.points[:, :-1] + np.pad(steps.changes / 2, ((0, 0), (0, len(centre) - p)))
+    z = np.column_stack([np.ones(len(middle)), (middle - centre) / scale])
+    used = independent_columns(z)
+    linear_weights(model)[:, used] = np.linalg.lstsq(z[:, used], slopes / rate)[0].T
+    return replace(model, state_is_measured=True)
+
+
+def unexplained(model: Model, steps: Transitions) -> Floats:
+    """Each state's one-step error, as a share of its usual change."""
+    change = np.sqrt(np.mean(steps.changes**2, 0)) + 1e-9 * model.output_spread.scale
+    return np.asarray(steps.rms(model) / change + 1e-16)
+
+
+def refine(
+    model: Model,
+    steps: Transitions,
+    iterations: int,
+    *,
+    threads: int,
+    decay: float = 0.0,
+    free: Bools | None = None,
+) -> tuple[Model, float]:
+    """Lower the one-step error, by default in all weights but the polynomial's unused ones.
+
+    Returns the model and the effort, which is roughly seconds on one core.
+    """
+    equations, scale = fenode(model), model.output_spread.scale
+    if free is None:
+        marks = np.ones(len(model.parameters))
+        used = equations.weights(model.parameters)["readout"][:, : len(equations.terms)]
+        equations.weights(marks)["readout"][:, : len(equations.terms)] = used
+        free = marks != 0
+    size = free.sum()
+    each_step = 1e-9 * len(scale) * (0.03 * size**2 + 6 * equations.substeps * len(free))
+    if equations.hidden:
+        steps = steps[:: int(len(steps) / max(_DEAREST / each_step, 15 * size / len(scale))) or 1]
+    relative = steps.rms(model) / scale
+    objective = OneStepError(
+        transitions=steps,
+        noise=scale * np.maximum(relative, 0.03 * relative.max() + 1e-14),
+        penalty=weight_penalty(model, decay),
+        free=free,
+        threads=threads,
+    )
+    damping = 1e-3 if equations.hidden else 1e-11  # a polynomial is nearly linear in its weights
+    model, taken = minimise(
+        objective, model, iterations=iterations, tolerance=0.02, damping=damping
+    )
+    return model, float(taken * (len(steps) * each_step + 3e-11 * size**3))

@@ -82,6 +82,10 @@ class Options:
             )
 
     @property
+    def structure_is_given(self) -> bool:
+        return None not in (self.degree, self.hidden, self.states)
+
+    @property
     def rules_out_measured_states(self) -> bool:
         """Whether some choice makes the model's state more than its outputs."""
         delayed = any((self.dead_time or {}).values()) or self.between_samples == "linear"

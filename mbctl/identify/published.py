@@ -9,8 +9,7 @@ from mbctl.errors import InputError
 from mbctl.identify.adam import Recipe, train
 from mbctl.identify.data import FEWEST_READINGS, Data
 from mbctl.identify.fitted import Fitted
-from mbctl.identify.measured import first_order, unexplained
-from mbctl.identify.one_step import Transitions
+from mbctl.identify.one_step import Transitions, first_order, unexplained
 from mbctl.identify.options import Options
 from mbctl.identify.training import held_out_errors, score
 from mbctl.progress import Progress

@@ -104,12 +104,12 @@ class Search:
         # Where each try is dear, larger sizes get only the kind of network that has led so far.
         thrifty = best is not None and self.validator.spent > 0.25 * self.validator.budget
         kinds = [fenode(best.model).activation] if best and thrifty else ["kink", "step"]
-        for kind in kinds[: 2 if network["hidden"] else 1]:
+        given = self.options.structure_is_given
+        for kind in kinds[: 2 if network["hidden"] and not given else 1]:
             yield self._members(model, activation=kind, **network, **limits)
         if hidden is None and not thrifty and (degree or _affords(model, 2)):
             yield self._members(model, degree=degree or 2 + _affords(model, 3), **limits)
-        searching = degree is None or hidden is None or self.options.states is None
-        if searching and n == p + 1 and not thrifty and not fenode(model).integrators:
+        if not given and n == p + 1 and not thrifty and not fenode(model).integrators:
             limited = with_ceiling(model, self.validator, self._recipe(start), self.rng)
             for kind in kinds if limited else ():
                 yield self._members(limited or model, activation=kind, **network)
@@ -117,7 +117,7 @@ class Search:
     def _improved(self, best: Candidate, *, linear_only: bool = False) -> Candidate:
         """Try each change in turn, for as long as one helps and the budget lasts."""
         changes = [self._feedthrough, self._timing]
-        if not linear_only:
+        if not (linear_only or self.options.structure_is_given):
             changes += [self._longer, self._units, self._state, self._degree, self._segments]
         idle, budget = 0, self.validator.budget * (1 + 0.1 * linear_only)
         while idle < len(changes) and self.validator.spent < budget and not self._suffices(best):

@@ -27,7 +27,7 @@ from mbctl.progress import Progress
 
 DECAYS = (1.0, 3e-1, 1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 1e-4)
 _BLOCKS = 16  # of held-out rows, over which two candidates are compared
-_WORKER_START = 2.0  # in `effort`: a search this short is over before other processes are ready
+_WORKER_START = 3.0  # in `effort`: a search this short is over before other processes are ready
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -93,17 +93,17 @@ class Validator:
     """Spends a `budget` of `effort`. Held-out runs last `horizon` rows at most."""
 
     def __init__(
-        self, data: Data, *, horizon: int, budget: float, jobs: int, progress: Progress
+        self,
+        data: Data,
+        *,
+        horizon: int,
+        budget: float,
+        jobs: int,
+        progress: Progress,
+        thorough: bool = True,
     ) -> None:
         self.data, self.budget, self.jobs, self.progress = data, budget, jobs, progress
-        # A short log cannot spare much, and needs all of its rows to score with.
-        readings = (~np.isnan(data.timeline.outputs)).sum()
-        folds = (
-            data.folds(8)
-            if 200 <= readings < 2500 and len(data.timeline) < 2500
-            else data.folds(4)[:: 1 if readings < 6000 else 2]
-        )
-        self.folds = [replace(fold, held_out=fold.held_out.cut(horizon)) for fold in folds]
+        self.folds = [replace(f, held_out=f.held_out.cut(horizon)) for f in _folds(data, thorough)]
         self.stress = Stress(data, horizon)
         self.furthest = np.inf  # that a model may stray under stress
         self.spent = 0.0
@@ -134,6 +134,14 @@ class Validator:
             if (stalled and decay < 0.1) or self.spent > 1.2 * self.budget:
                 break
         return min(path, key=_error)
+
+
+def _folds(data: Data, thorough: bool) -> list[Fold]:
+    """A short log cannot spare many rows at a time, and needs all of them to score with."""
+    readings = (~np.isnan(data.timeline.outputs)).sum()
+    if thorough and readings >= 200 and max(readings, len(data.timeline)) < 2500:
+        return data.folds(8)
+    return data.folds(4)[:: 1 if readings < 6000 else 2]
 
 
 def _error(candidate: Candidate) -> float:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+import copy
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -136,9 +137,15 @@ class Model:
 
     def with_numbers(self, **fields: Any) -> Model:
         """A copy with the same equations and other `fields`, which spares recording them again."""
-        model = replace(self, **fields)
-        for name in ("step_tape", "output_tape"):
-            vars(model)[name] = getattr(self, name)._replace(parameters=model.parameters)
+        for name, values in fields.items():
+            if isinstance(values, np.ndarray):
+                _require_numbers(name, values, len(getattr(self, name)))
+        theta = fields.get("parameters", self.parameters)
+        tapes = {
+            k: getattr(self, k)._replace(parameters=theta) for k in ("step_tape", "output_tape")
+        }
+        model = copy.copy(self)  # a fit does this at every step, and checking all anew is slow
+        vars(model).update(fields | tapes)
         return model
 
     def simulate(self, log: Log, *, warmup: int | None = None, solver: str = "rk4") -> Log:

@@ -18,7 +18,7 @@ def fit_starts(model: Model, segments: Segments) -> Floats:
     timeline = segments.timeline
     if model.state_is_measured and not np.isnan(timeline.outputs[segments.starts]).any():
         return timeline.outputs[segments.starts]
-    prior = steady_states(model, timeline.drivers[segments.starts])
+    prior = steady_states(model, timeline.drivers[segments.starts], iterations=8)
     # A long run from a poor guess can diverge or slip a cycle, so the reach grows.
     x, reach = prior, 4
     while True:

@@ -9,7 +9,7 @@ from mbctl.models.model import Model
 _FURTHEST = 10.0  # state scales from the centre; beyond it a model has seen nothing
 
 
-def steady_states(model: Model, drivers: Floats) -> Floats:
+def steady_states(model: Model, drivers: Floats, iterations: int = 30) -> Floats:
     """The state that each row of `drivers` holds still, by Newton's method from the usual state.
 
     A state that integrates stays near its usual value. Where the search fails, all of them do.
@@ -20,7 +20,7 @@ def steady_states(model: Model, drivers: Floats) -> Floats:
         [np.tile(centre, (len(drivers), 1)), drivers, np.full(len(drivers), model.dt)]
     )
     x = points[:, :n]
-    for _ in range(30):
+    for _ in range(iterations):
         after, slopes = linearise(model.step_tape, points, n)
         lost = ~np.isfinite(slopes.sum((1, 2)) + after.sum(1))
         after[lost], slopes[lost] = np.inf, 0.0
