@@ -68,6 +68,8 @@ def test_an_oversampled_export_gives_the_same_time_constant():
     export = original.loc[original.index.repeat(10)].assign(time=np.arange(3000.0))
     pd.testing.assert_frame_equal(as_log(export).to_frame(), original)
     assert len(mbctl.read_log(export, inputs="u0", outputs="y0", as_is=True)) == 3000
+    kept = mbctl.read_log(export, inputs="u0", outputs="y0", to_predict=True).to_frame()
+    assert len(kept) == 3000 and kept.y0.dropna().tolist() == original.y0.tolist()
     # Beside a fast signal the rows stay, and only the repeats go.
     log = as_log(export.assign(d0=np.random.default_rng(0).normal(size=3000)))
     np.testing.assert_array_equal(log.to_frame().y0.dropna(), original.y0)

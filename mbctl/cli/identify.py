@@ -160,6 +160,6 @@ def read_for(
         disturbances=signals.disturbances,
         outputs=signals.outputs,
         time=time,
-        missing_outputs_ok=True,
+        to_predict=True,
         **reading,
     )

@@ -15,7 +15,7 @@ from mbctl.logs.signals import Signals
 OUTAGE = 100  # samples
 
 
-def without_repeats(rows: Rows, signals: Signals, tally: Tally) -> Rows:
+def without_repeats(rows: Rows, signals: Signals, tally: Tally, keep_rows: bool) -> Rows:
     """A repeated value would pass for a reading, and make the plant look late and abrupt."""
     fresh = {name: fresh_rows(rows.time, rows.values[name]) for name in signals.outputs}
     slow = {name: own for name, own in fresh.items() if own is not None}
@@ -25,10 +25,15 @@ def without_repeats(rows: Rows, signals: Signals, tally: Tally) -> Rows:
     beat = max(slow.values(), key=len)
     if all(np.isin(each, beat).all() for each in moves.values()):
         period = duration(np.median(np.diff(rows.time[beat])))
-        tally[f"the values change only every {period}: dropped {{}} rows that repeat them"] += len(
-            rows.time
-        ) - len(beat)
-        return without_repeats(rows[beat], signals, tally)
+        found = f"the values change only every {period}"
+        repeats = len(rows.time) - len(beat)
+        if not keep_rows:
+            tally[f"{found}: dropped {{}} rows that repeat them"] += repeats
+            return without_repeats(rows[beat], signals, tally, keep_rows)
+        tally[f"{found}, so the outputs of {{}} rows are taken as missing"] += repeats
+        on_beat = np.isin(np.arange(len(rows.time)), beat)
+        blanked = {name: np.where(on_beat, rows.values[name], np.nan) for name in signals.outputs}
+        return Rows(rows.time, rows.values | blanked)
     values = dict(rows.values)
     for name, own in slow.items():
         if any(_in_step(moves[name], moves[driver]) for driver in signals.drivers):

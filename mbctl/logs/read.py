@@ -36,7 +36,7 @@ def read_log(
     inputs: Sequence[str] = (),
     disturbances: Sequence[str] = (),
     outputs: Sequence[str] = (),
-    missing_outputs_ok: bool = False,
+    to_predict: bool = False,
     **options: Any,
 ) -> Log:
     """Read the named signals from CSV, TSV, xlsx or Parquet files, or from DataFrames.
@@ -44,7 +44,8 @@ def read_log(
     Files with the same signals are separate episodes; files with different ones are joined by
     time. With no names, every signal is read and the roles are guessed. What was changed is in
     `Log.notes`, and is issued as a `LogWarning`. `options` are the fields of `ReadOptions`, such
-    as `time=` for a time column that is not evident.
+    as `time=` for a time column that is not evident. A log that is read `to_predict` may lack
+    outputs, and keeps the rows that only repeat others.
     """
     settings = ReadOptions(**options)
     roles = [(n,) if isinstance(n, str) else tuple(n) for n in (inputs, disturbances, outputs)]
@@ -58,7 +59,7 @@ def read_log(
         table = open_table(each, signals.names, settings, own)
         files.append(read_contents(table, signals.names, settings, own))
         notes += [f"{Path(table.source).name}: {note}" for note in own] if len(sources) > 1 else own
-    groups = _experiments(files, signals, not missing_outputs_ok, notes)
+    groups = _experiments(files, signals, not to_predict, notes)
     signals = signals if signals.names else _guessed(files)
     signals = msgspec.structs.replace(signals, units=_units(files))
 
@@ -74,7 +75,7 @@ def read_log(
         name = some(file.source for file in group)
         for record in records.values():
             read += _episodes(
-                {each: times[each] for each in record}, name, signals, settings, tally
+                {each: times[each] for each in record}, name, signals, settings, tally, to_predict
             )
     if len({episode.label for episode in read}) < len(read):
         read = [replace(episode, label=i) for i, episode in enumerate(read)]
@@ -134,7 +135,12 @@ def _units(files: list[Contents]) -> dict[str, str]:
 
 
 def _episodes(
-    record: dict[Block, Times], source: str, signals: Signals, options: ReadOptions, tally: Tally
+    record: dict[Block, Times],
+    source: str,
+    signals: Signals,
+    options: ReadOptions,
+    tally: Tally,
+    keep_rows: bool,
 ) -> list[Episode]:
     """One experiment. Where the file itself marks the episodes, it is taken at its word."""
     if len({(each.counted, each.utc_offset is None) for each in record.values()}) > 1:
@@ -166,7 +172,7 @@ def _episodes(
         {n: np.full(len(rows.time), np.nan) for n in signals.names if n not in rows.values}
     )
     if not options.as_is:
-        rows = episodes.without_repeats(rows, signals, tally)
+        rows = episodes.without_repeats(rows, signals, tally, keep_rows)
     episodes.flag_flats(rows, signals, options.drop_frozen, tally)
     pieces = episodes.split_at_outages(rows, signals, tally) if tidy else [rows]
     for piece in pieces if tidy else ():
