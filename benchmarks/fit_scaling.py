@@ -1,4 +1,4 @@
-"""Time and peak memory of the default fit against the length of the log, each in a new process."""
+"""CPU time and peak memory of the default fit against the length of the log, each in a new process."""
 
 import resource
 import subprocess
@@ -18,11 +18,11 @@ def measure(rows):
     u = rng.uniform(-1, 1, rows // 20 + 1).repeat(20)[:rows]
     y = lfilter([0, 0, 0.02], [1, -1.7, 0.72], u + 0.4 * u * np.abs(u))
     frame = pd.DataFrame({"time": np.arange(rows), "u": u, "y": y + rng.normal(0, 0.02, rows)})
-    log, start = mbctl.read_log(frame, inputs=["u"], outputs=["y"]), time.perf_counter()
+    log, start = mbctl.read_log(frame, inputs=["u"], outputs=["y"]), time.process_time()
     model = mbctl.fit(log, jobs=1)  # one process, so that its peak is all the memory there is
-    seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     error = np.sqrt(np.mean((model.simulate(log).to_frame().y - y) ** 2))
-    print(f"{rows:>9,} rows {seconds:6.1f} s {peak / 1024:6.0f} MB, true RMSE {error:.2g}")
+    print(f"{rows:>9,} rows {seconds:6.1f} CPU s {peak / 1024:6.0f} MB, true RMSE {error:.2g}")
 
 
 if __name__ == "__main__":

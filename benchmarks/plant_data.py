@@ -13,9 +13,9 @@ import mbctl
 
 def measure(plant, seed):
     roles = {"inputs": plant.inputs, "outputs": plant.outputs, "time": "time_s"}
-    log, start = mbctl.read_log(plant.train, **roles), time.perf_counter()
-    model = mbctl.fit(log, seed=seed)
-    result = {"seconds": round(time.perf_counter() - start, 1), "rmse": {}, "coverage": {}}
+    log, start = mbctl.read_log(plant.train, **roles), time.process_time()
+    model = mbctl.fit(log, seed=seed, jobs=1)  # the same model on any number of cores
+    result = {"cpu_seconds": round(time.process_time() - start, 1), "rmse": {}, "coverage": {}}
     for name, frame in plant.tests.items():
         test, warmup = mbctl.read_log(frame, **roles), plant.warmup
         result["rmse"][name] = list(mbctl.evaluate(model, test, warmup=warmup).rmse.values())
@@ -57,7 +57,7 @@ def main():
                 np.median([run[key][test] for run in runs], 0) for key in ("rmse", "coverage")
             )
             print(f"{name} {test}: RMSE {rmse}, ARX {np.array(arx)}, 90 % bands cover {coverage}")
-        print(f"{name}: {[run['seconds'] for run in runs]} s", flush=True)
+        print(f"{name}: {[run['cpu_seconds'] for run in runs]} CPU s", flush=True)
 
 
 if __name__ == "__main__":

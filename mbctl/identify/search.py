@@ -12,7 +12,7 @@ from mbctl.identify.ceiling import with_ceiling
 from mbctl.identify.integrator import integrating
 from mbctl.identify.linear import Linear
 from mbctl.identify.options import Options
-from mbctl.identify.structure import fenode, is_linear, lag_rate, reshaped, with_lag
+from mbctl.identify.structure import fenode, is_linear, lag_rate, poles, reshaped, with_lag
 from mbctl.identify.validation import DECAYS, Candidate, Recipe, Validator
 from mbctl.models.fenode import feature_count
 from mbctl.models.model import Model
@@ -20,6 +20,7 @@ from mbctl.models.model import Model
 _UNITS, _MOST_UNITS = 8, 32
 _MOST_POLYNOMIAL = 250  # weights
 _HOPELESS = 2.5  # times the best linear model's error: too few states for any network to mend
+_FLAT = 0.3  # e-foldings within an episode: a pole this slow shows no decay at all
 _STRAYING = 4.0  # times as far as the linear model goes under stress, or as the log's range
 
 # The share by which a change must lower the held-out error.
@@ -62,7 +63,8 @@ class Search:
         exact = [replace(s, model=m) for s in starts if (m := integrating(s.model, self.data))]
         if exact and self.length == self.data.everything.longest:
             others = self._validated(exact)
-            if not best.beats(others[1], _INTEGRATOR):
+            decays = poles(best.model).real.max() * self.data.dt * self.length < -_FLAT
+            if not best.beats(others[1], _PLAIN if decays else _INTEGRATOR):
                 (tried, best), self.tried = others, []
                 starts = [replace(s, model=c.model) for s, c in zip(exact, tried, strict=True)]
         return [
