@@ -1,4 +1,4 @@
-"""CPU time and peak memory of the default fit against the length of the log, each in a new process."""
+"""CPU time and peak memory of the default fit against the log's length, each in a new process."""
 
 import resource
 import subprocess
