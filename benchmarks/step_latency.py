@@ -52,8 +52,9 @@ def episode(statement, controller, number, timings, costs):
     costs.append(total)
 
 
-def compare(name, makers, episodes, slow_episodes):
+def compare(name, makers, episodes, slow_episodes, steps):
     statement = Statement(CASES[name]())
+    statement.case.steps = steps or statement.case.steps
     controllers, set_up = {}, {}
     for peer, make in makers.items():
         start = time.perf_counter()
@@ -87,6 +88,7 @@ def main():
     )
     parser.add_argument("--episodes", type=int, choices=range(1, 11), default=10)
     parser.add_argument("--slow-episodes", type=int, choices=range(1, 11), default=1)
+    parser.add_argument("--steps", type=int, help="in each episode, in place of the case's own")
     arguments = parser.parse_args()
     print(
         "| Problem | Solver | Median [ms] | Mean | p99 | Median ratio | Set-up [s] | Cost ratio |"
@@ -94,7 +96,7 @@ def main():
     print("|---" * 8 + "|")
     for name in arguments.cases:
         makers = FAST | {peer: SLOW[peer] for peer in arguments.slow}
-        compare(name, makers, arguments.episodes, arguments.slow_episodes)
+        compare(name, makers, arguments.episodes, arguments.slow_episodes, arguments.steps)
 
 
 if __name__ == "__main__":

@@ -8,10 +8,12 @@ import gymnasium
 if TYPE_CHECKING:
     from mbctl.controllers.mpc import MPC as MPC
     from mbctl.errors import InputError as InputError
+    from mbctl.estimate.kalman import KalmanFilter as KalmanFilter
     from mbctl.estimate.load import load as load
     from mbctl.estimate.prn.training import fit_reconstructor as fit_reconstructor
     from mbctl.estimate.reconstruct import reconstruct as reconstruct
     from mbctl.experiments.collect import collect as collect
+    from mbctl.experiments.learn import learn as learn
     from mbctl.experiments.run import run as run
     from mbctl.identify.fit import fit as fit
     from mbctl.logs.log import Episode as Episode
@@ -31,7 +33,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "MPC": "controllers.mpc",
     "InputError": "errors",
+    "KalmanFilter": "estimate.kalman",
     "collect": "experiments.collect",
+    "learn": "experiments.learn",
     "run": "experiments.run",
     "fit": "identify.fit",
     "Episode": "logs.log",

@@ -1,7 +1,8 @@
 """Commands that run a plant."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import gymnasium as gym
 import typer
@@ -17,6 +18,7 @@ def demo(
     output: Annotated[Path, typer.Option("--output", "-o", help="Folder.")] = Path("mbctl-demo"),
     seed: common.Seed = 0,
     dead_time: Annotated[float, typer.Option(help="Of the oxygen analyser, in seconds.")] = 10.0,
+    estimator: Annotated[Literal["kalman", "prn-ncde"], typer.Option()] = "kalman",
     as_json: common.Json = False,
 ) -> None:
     """Learn the furnace from a noisy log, control its oxygen, and write a report."""
@@ -25,7 +27,9 @@ def demo(
         from mbctl.experiments.demo import demo
 
         scenario = Scenario().with_dead_time(dead_time)
-        outcomes = demo(output, scenario=scenario, seed=seed, progress=progress)
+        outcomes = demo(
+            output, scenario=scenario, estimator=estimator, seed=seed, progress=progress
+        )
     lines = [
         f"{name:<11} mean oxygen error {each.error:.3f} % O2, air travel {each.travel:.0f} m3/s"
         for name, each in outcomes.items()
@@ -66,11 +70,13 @@ def control(
     import numpy as np
 
     from mbctl.controllers.spec import Spec
+    from mbctl.models import storage
 
     common.spare_inputs(report, model, spec)
     settings, plant = Spec.read(spec), _make(env, scenario)
     with common.progress_bar() as progress:
-        mpc = settings.build(mbctl.load(model))
+        experiment = partial(mbctl.collect, plant, episodes=4, steps=2000, seed=seed)
+        mpc = settings.build(storage.load(model), experiment)
         result = mbctl.run(plant, mpc, episodes=episodes, steps=steps, seed=seed, progress=progress)
     if report:
         from mbctl.experiments.pages import write_control
@@ -83,6 +89,45 @@ def control(
         "statuses": dict(result.statuses),
     }
     common.show(result, data, as_json)
+
+
+def learn(
+    env_id: Annotated[str, typer.Argument(help="A Gymnasium task.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="Folder for the model, the spec and the log.")
+    ],
+    spec: Annotated[
+        Path | None, typer.Option(help="With no target or cost in it, the reward is learned.")
+    ] = None,
+    rounds: int = 4,
+    episodes: Annotated[int, typer.Option(help="In each round.")] = 3,
+    steps: Annotated[int, typer.Option(help="In each episode, at most.")] = 1000,
+    random_steps: Annotated[int, typer.Option(help="Before the first round.")] = 2000,
+    seed: common.Seed = 0,
+    as_json: common.Json = False,
+) -> None:
+    """Collect, fit, control and refit, for a goal that random data never reaches."""
+    from mbctl.controllers.spec import Spec
+    from mbctl.files import make_folder
+
+    settings, plant = Spec.read(spec) if spec else Spec(), _make(env_id, None)
+    common.spare_inputs(output / "spec.toml", *filter(None, [spec]))
+    make_folder(output)
+    with common.progress_bar() as progress:
+        learned = mbctl.learn(
+            plant,
+            settings,
+            rounds=rounds,
+            episodes=episodes,
+            steps=steps,
+            random_steps=random_steps,
+            seed=seed,
+            progress=progress,
+        )
+    learned.model.save(output / "model.mbctl")
+    learned.spec.write(output / "spec.toml")
+    mbctl.write_log(learned.log, output / "log.csv")
+    common.show(learned, {"returns": learned.returns, "steps": learned.steps}, as_json)
 
 
 def _make(env_id: str, scenario: Path | None) -> gym.Env[Any, Any]:

@@ -6,7 +6,15 @@ from collections.abc import Sequence
 
 import typer
 
-from mbctl.cli import bench_fe_node, bench_prn_ncde, control, identify, logs, reconstruct
+from mbctl.cli import (
+    bench_control,
+    bench_fe_node,
+    bench_prn_ncde,
+    control,
+    identify,
+    logs,
+    reconstruct,
+)
 from mbctl.errors import InputError
 from mbctl.logs.notes import LogWarning
 
@@ -27,11 +35,13 @@ for command in (
     identify.evaluate,
     reconstruct.reconstruct,
     control.control,
+    control.learn,
 ):
     app.command()(command)
 
 bench = typer.Typer(help="Rerun a published study.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(bench, name="bench")
+bench.command("control")(bench_control.control)
 bench.command("fe-node")(bench_fe_node.fe_node)
 bench.command("prn-ncde")(bench_prn_ncde.prn_ncde)
 

@@ -17,7 +17,6 @@ _SLACK = 0.01  # output scales by which a soft limit may be passed unremarked
 
 
 class _Guarded(NamedTuple):
-    offered: Floats
     plan: Floats  # the last good one, from now on
     age: Ints  # its samples since it was made
     horizon: int
@@ -32,8 +31,8 @@ class _Guarded(NamedTuple):
 
 
 class Guard:
-    """Write a solver's plan in `offered`. `commit(offered: bool)` then puts the commands in the
-    readings' `drivers`, and returns whether there is anything to remark on.
+    """`commit(plan)` takes a solver's plan or `no_plan`, and puts the commands in the readings'
+    `drivers`. It returns whether there is anything to remark on.
     """
 
     def __init__(
@@ -52,11 +51,11 @@ class Guard:
                 raise InputError(f"the safe value of {name!r}, {value}, is outside its limits")
         self._problem = problem
         self._last_resort = "going to the safe inputs" if safe_inputs else "holding the inputs"
-        self.offered, self._plan = np.zeros((2, *situation.terms.shape[:2]))
+        self._plan = np.zeros(situation.terms.shape[:2])
+        self.no_plan = np.full_like(self._plan, np.nan)
         self.reached = self._plan[-1, :p]
         self._age = np.zeros(1, np.int64)
         guarded = _Guarded(
-            offered=self.offered,
             plan=self._plan,
             age=self._age,
             horizon=problem.horizon,
@@ -69,7 +68,8 @@ class Guard:
             outputs=readings.outputs,
             flags=flags,
         )
-        self.commit = bound(_commit, guarded, situation, then=(True,))
+        self.commit = bound(_commit, guarded, situation, then=(self.no_plan,))
+        self.snapshot = self._plan.tobytes
 
     def reset(self) -> None:
         self._age[0], self.reached[:] = self._problem.horizon, np.nan
@@ -81,11 +81,8 @@ class Guard:
             return self._last_resort
         return "following the last good plan" if self._age[0] else ""
 
-    def snapshot(self) -> Floats:
-        return np.array(self._plan)
-
-    def named(self, plan: Floats) -> dict[str, Floats]:
-        problem = self._problem
+    def named(self, snapshot: bytes) -> dict[str, Floats]:
+        problem, plan = self._problem, np.frombuffer(snapshot).reshape(self._plan.shape).copy()
         starts = np.r_[np.zeros(problem.model.sizes[2], int), problem.delays]
         return {
             name: plan[start : start + problem.horizon, column]
@@ -94,13 +91,13 @@ class Guard:
 
 
 @lean
-def _commit(g: _Guarded, situation: Situation, offered: bool) -> bool:
+def _commit(g: _Guarded, situation: Situation, offered: Floats) -> bool:
     stages, rows = g.plan.shape
     m, p = len(g.delays), len(g.outputs)
-    new, kept, total = g.offered.reshape(-1), g.plan.reshape(-1), 0.0
+    new, kept, total = offered.reshape(-1), g.plan.reshape(-1), 0.0
     for i in range(len(new)):
         total += new[i]
-    if offered and np.isfinite(total):
+    if len(new) == len(kept) and np.isfinite(total):
         for i in range(len(new)):
             kept[i] = new[i]
         project(situation.terms, situation.levels, situation.drivers, g.plan)

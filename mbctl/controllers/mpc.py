@@ -9,6 +9,7 @@ from time import perf_counter
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mbctl.arrays import Floats
 from mbctl.controllers.cost import Formula
 from mbctl.controllers.guard import Guard
 from mbctl.controllers.move import Move
@@ -143,11 +144,11 @@ class MPC:
         for name in bad_forecasts:
             self._flags[self.signals.names.index(name)] |= Flag.BAD_FORECAST
 
-        failure = self._plan(deadline)
+        plan, failure = self._plan(deadline)
         remarks = []
-        if guard.commit(not failure):
+        if guard.commit(plan):
             if guard.fallback:
-                remarks.append(f"{failure or 'solver failed'}: {guard.fallback}")
+                remarks.append(f"{failure}: {guard.fallback}")
             remarks += describe(self._flags, self.signals.names)
         if self.solver.note and not guard.fallback:
             remarks.append(self.solver.note)
@@ -156,23 +157,23 @@ class MPC:
         inputs = dict(zip(self.signals.inputs, self._commands.tolist(), strict=True))
         return Move(inputs, "; ".join(remarks) or "ok", partial(guard.named, guard.snapshot()))
 
-    def _plan(self, deadline: float) -> str:
-        """Estimate and solve. Returns what failed, if anything did."""
+    def _plan(self, deadline: float) -> tuple[Floats, str]:
+        """Estimate and solve. Returns the plan, and what failed if it is of no use."""
         readings, part = self._readings, "estimator"
         try:
             estimate = self._tracker.update(self._previous, readings.drivers, readings.outputs)
-            self.situation.estimate[:] = estimate
+            self.situation.estimate[...] = estimate
             for output in getattr(self._tracker, "doubted", ()):
                 self._flags[len(readings.drivers) + output] |= Flag.WILD
                 readings.outputs[output] = np.nan
             part = "solver"
-            if (plan := self.solver.solve(deadline)) is None:
-                return "solver failed" if np.isfinite(estimate).all() else "estimator failed"
-            self._guard.offered[:] = plan
+            if (plan := self.solver.solve(deadline)) is not None:
+                return np.ascontiguousarray(plan, float), "solver failed"
+            part = part if np.isfinite(estimate).all() else "estimator"
+            return self._guard.no_plan, f"{part} failed"
         except Exception as error:  # the plant needs a move, whatever went wrong
             self.solver.reset()
-            return f"{part} failed ({type(error).__name__})"
-        return ""
+            return self._guard.no_plan, f"{part} failed ({type(error).__name__})"
 
     def _start(self) -> None:
         """Take the plant to have been at rest, with the inputs that its outputs imply if unread."""

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from mbctl.arrays import Floats
@@ -37,7 +36,7 @@ def abuse(solver: str, *, steps: int, seed: int) -> dict[str, float]:
     rng = np.random.default_rng(seed)
     scenario = Scenario(duration=steps + _RECOVERY, coal=((0, 70),), target=((0, 3.2),))
     env = FurnaceEnv(scenario)
-    mpc = msgspec.structs.replace(SPEC, solver=solver, horizon=20).build(true_model(scenario))
+    mpc = SPEC.changed(solver=solver, horizon=20).build(true_model(scenario))
     mpc.solver = sabotaged = _Sabotaged(mpc.solver)
     observation, info = env.reset(seed=seed)
     last, unsafe, fallbacks, spell = float(observation[1]), 0, 0, 0

@@ -1,5 +1,6 @@
 """Random rollouts of a Gymnasium task."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -7,7 +8,7 @@ import numpy as np
 
 from mbctl.envs.signals import Task
 from mbctl.errors import require_seed
-from mbctl.experiments.episode import Policy, play, require_size
+from mbctl.experiments.episode import Played, Policy, play, require_size
 from mbctl.logs.log import Log
 from mbctl.progress import Progress, silent
 
@@ -25,9 +26,17 @@ def collect(
     A plant for which that is a poor experiment offers `random_policy(rng)`, which returns a
     function from observation to action. It is then reset with `options={"explore": True}`.
     """
+    task = Task(env)
+    played = play_at_random(task, episodes=episodes, steps=steps, seed=seed, progress=progress)
+    return Log(signals=task.signals, episodes=tuple(each.episode for each in played))
+
+
+def play_at_random(
+    task: Task, *, episodes: int, steps: int, seed: int, progress: Progress = silent
+) -> Iterator[Played]:
     require_size(episodes, steps)
     require_seed(seed)
-    task, rng = Task(env), np.random.default_rng(seed)
+    env, rng = task.env, np.random.default_rng(seed)
     env.action_space.seed(int(rng.integers(2**31)))
     own = getattr(env.unwrapped, "random_policy", None)
 
@@ -35,12 +44,9 @@ def collect(
         choose = own(rng) if own else lambda observation: env.action_space.sample()
         return lambda observation, reading, info: choose(observation)
 
-    recorded = []
     for label in range(episodes):
         progress("collecting", label / episodes)
         # Drawn, not counted up, so that logs of neighbouring seeds share no episode.
         start = int(rng.integers(2**31))
         options = {"explore": True} if own else None
-        played = play(task, new_policy(), steps=steps, seed=start, label=label, options=options)
-        recorded.append(played.episode)
-    return Log(signals=task.signals, episodes=tuple(recorded))
+        yield play(task, new_policy(), steps=steps, seed=start, label=label, options=options)

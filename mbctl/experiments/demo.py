@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mbctl.controllers.spec import PrnNcde
 from mbctl.envs.furnace import FurnaceEnv
 from mbctl.envs.scenario import Scenario
 from mbctl.experiments.furnace import SPEC, Outcome, experiment, tuned_pi
@@ -22,7 +23,12 @@ _EPISODES = 5
 
 
 def demo(
-    folder: Path, *, scenario: Scenario, seed: int = 0, progress: Progress = silent
+    folder: Path,
+    *,
+    scenario: Scenario,
+    estimator: str = "kalman",
+    seed: int = 0,
+    progress: Progress = silent,
 ) -> dict[str, Outcome]:
     """Write `report.html`, `log.csv` and `furnace.mbctl` into `folder`."""
     make_folder(folder)
@@ -34,7 +40,8 @@ def demo(
     progress("tuning ratio + PI", 0.65)
     ratio = tuned_pi(scenario, ratio=True, seed=seed)
     progress("controlling", 0.8)
-    controllers = {"MPC": SPEC.build(model), "ratio + PI": ratio, "PI": plain}
+    spec = SPEC if estimator == "kalman" else SPEC.changed(estimator=PrnNcde())
+    controllers = {"MPC": spec.build(model, lambda: log), "ratio + PI": ratio, "PI": plain}
     results = {
         name: run(FurnaceEnv(scenario), controller, episodes=_EPISODES, seed=seed)  # type: ignore[arg-type]
         for name, controller in controllers.items()
@@ -48,6 +55,7 @@ def demo(
         text=(
             f"Means over {_EPISODES} noise seeds; the plot shows the first, with the true oxygen. "
             "MPC sees only the learned model and the sensors, and its weights are the defaults. "
+            f"Its estimator is {'a Kalman filter' if spec is SPEC else 'PRN-NCDE'}. "
             "Both baselines are tuned on this scenario: "
             f"PI has gain {plain.gain:.3g} and integral time {plain.integral_time:.3g} s, "
             f"ratio + PI {ratio.gain:.3g} and {ratio.integral_time:.3g} s."

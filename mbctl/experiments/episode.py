@@ -21,6 +21,7 @@ Policy = Callable[[Any, dict[str, float], dict[str, Any]], Any]
 class Played:
     episode: Episode
     rewards: Floats
+    terminated: bool  # by the task's own goal or failure, not by a time limit
 
 
 def require_size(episodes: int, steps: int) -> None:
@@ -44,7 +45,7 @@ def play(
     signals = task.signals
     observation, info = task.env.reset(seed=seed, options=options)
     reading = task.reading(observation, info)
-    rows, rewards, ended = [], list[float](), False
+    rows, rewards, ended, terminated = [], list[float](), False, False
     while True:
         watch(info)
         measured = [reading[name] for name in (*signals.disturbances, *signals.outputs)]
@@ -60,4 +61,4 @@ def play(
     drivers, outputs = np.hsplit(np.array(rows, float), [len(signals.drivers)])
     time = np.round(np.arange(len(rows)) * task.dt, 12)
     episode = Episode(time=time, drivers=drivers, outputs=outputs, label=label)
-    return Played(episode=episode, rewards=np.array(rewards))
+    return Played(episode=episode, rewards=np.array(rewards), terminated=bool(terminated))

@@ -12,7 +12,7 @@ from mbctl.arrays import Floats
 from mbctl.controllers.move import Controller
 from mbctl.envs.signals import Task
 from mbctl.errors import InputError, require_known, require_seed
-from mbctl.experiments.episode import play, require_size
+from mbctl.experiments.episode import Played, play, require_size
 from mbctl.logs.log import Episode, Log
 from mbctl.logs.signals import Signals
 from mbctl.progress import Progress, silent
@@ -25,7 +25,7 @@ class Result:
     """What happened. `truth` and `targets` are there where the task's `info` gives them."""
 
     returns: Floats  # (episodes,) summed rewards
-    rewards: tuple[Floats, ...]  # of each episode's steps
+    played: tuple[Played, ...]  # each episode with its steps' rewards
     timings: Floats  # seconds that each call of the controller took
     statuses: Counter[str]
     log: Log
@@ -78,7 +78,7 @@ def run(
     assert commands is not None
     return Result(
         returns=np.array([each.rewards.sum() for each in played]),
-        rewards=tuple(each.rewards for each in played),
+        played=tuple(played),
         timings=np.array(loop.timings),
         statuses=loop.statuses,
         log=log,

@@ -14,14 +14,19 @@ from mbctl.controllers.solvers.rollouts import Rollouts
 from mbctl.models.ops import casadi_ops
 
 _LARGE = 1e20  # stands for infinity inside an expression
-_SCALAR_PARAMETERS = 300  # up to here, CasADi's scalar graphs beat its matrix ones
+_SCALAR_WEIGHTS = (
+    20_000  # over the horizon; up to here, CasADi's scalar graphs beat its matrix ones
+)
 _OPTIONS = {
     "ipopt.print_level": 0,
     "ipopt.sb": "yes",
     "ipopt.max_iter": 60,
-    "ipopt.tol": 1e-8,
-    "ipopt.mu_init": 1e-4,  # the guess is good, so do not push it away from its limits
-    "ipopt.bound_push": 1e-4,
+    "ipopt.tol": 1e-7,
+    # The guess is good, so start near the end of the barrier's path and close to the limits.
+    "ipopt.mu_init": 1e-6,
+    "ipopt.warm_start_init_point": "yes",
+    "ipopt.warm_start_bound_push": 1e-6,
+    "ipopt.warm_start_mult_bound_push": 1e-6,
     "ipopt.bound_relax_factor": 0.0,
     "print_time": False,
     "show_eval_warnings": False,
@@ -33,7 +38,7 @@ class Ipopt(LocalSolver):
     """The unknowns are each stage's end state and inputs, in units of their scales."""
 
     name = "casadi"
-    _STARTS = 2
+    _STARTS = 1
 
     def __init__(self, problem: Problem, situation: Situation) -> None:
         super().__init__(problem, situation)
@@ -43,11 +48,13 @@ class Ipopt(LocalSolver):
         self._centre = np.concatenate([spread.centre for spread in spreads])[:size]
         self._scale = np.concatenate([spread.scale for spread in spreads])[:size]
         self._limited = np.flatnonzero(np.isfinite(problem.reach))
-        options = _OPTIONS | {"expand": len(model.parameters) <= _SCALAR_PARAMETERS}
+        weights = np.count_nonzero(model.parameters) * problem.sampled.substeps * problem.stages
+        options = _OPTIONS | {"expand": bool(weights <= _SCALAR_WEIGHTS)}
         if problem.time_budget < math.inf:
             options["ipopt.max_wall_time"] = problem.time_budget / 2
         programme, self._rows = self._transcribed()
         self._solver = casadi.nlpsol("mpc", "ipopt", programme, options)
+        self._prices: dict[str, Floats] = {}  # the last plan's multipliers, by stage
         self._checked, self._objective = Rollouts(problem, situation, 2), math.inf
 
     def _transcribed(self) -> tuple[dict[str, Any], Any]:
@@ -99,7 +106,21 @@ class Ipopt(LocalSolver):
     def _scaled(self, states: Floats, inputs: Floats) -> Floats:
         return np.asarray((np.hstack([states, inputs]) - self._centre) / self._scale).ravel()
 
+    def _follow(self, deadline: float) -> bool:
+        self._next_sample()
+        shifted = {
+            f"{name}0": np.vstack([each[1:], each[-1:]]).ravel()
+            for name, each in self._prices.items()
+        }
+        return self._solve(shifted)
+
     def _descend(self, deadline: float) -> bool:
+        return self._solve({})
+
+    def _resume(self) -> None:
+        self._prices = {}
+
+    def _solve(self, multipliers: dict[str, Floats]) -> bool:
         problem, terms, n = self.problem, self.situation.terms, self.states.shape[1]
         given = np.concatenate([each.ravel() for each in self._given()])
         guess = self.rows[:, problem.inputs].copy()
@@ -113,11 +134,15 @@ class Ipopt(LocalSolver):
             moves = np.where(sent, sign * np.inf, terms[:, problem.moves, term])
             limits[f"{side}x"] = self._scaled(sign * free, levels)
             limits[f"{side}g"] = np.hstack([np.zeros_like(free), moves[:, self._limited]]).ravel()
-        result = self._solver(x0=start, p=given, **limits)
+        parameters = casadi.DM(given.tolist())
+        result = self._solver(x0=start, p=parameters, **limits, **multipliers)
+        self._prices = {}
         z = result["x"].full().reshape(problem.stages, -1) * self._scale + self._centre
         if self._solver.stats()["success"]:
-            self.states[1:], self.rows[:] = z[:, :n], self._rows(result["x"], given).full().T
+            self.states[1:], self.rows[:] = z[:, :n], self._rows(result["x"], parameters).full().T
             self.note, self._objective = "", float(result["f"])
+            for name in ("lam_x", "lam_g"):
+                self._prices[name] = result[name].full().reshape(problem.stages, -1)
         else:  # what IPOPT stopped at may be anything, so it has to beat the guess in a rollout
             checked = self._checked
             checked.inputs[:] = guess, z[:, n:]

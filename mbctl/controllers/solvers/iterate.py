@@ -11,7 +11,7 @@ from mbctl.arrays import Floats
 from mbctl.controllers.problem import TARGET
 from mbctl.controllers.situation import Situation, project, row_cost, shift
 from mbctl.controllers.solvers.lazy import Lazy, Tangents, inherit, refresh
-from mbctl.controllers.solvers.qp import StageQp
+from mbctl.controllers.solvers.qp import StageQp, solve
 from mbctl.models.compiled.jit import lean
 
 _RENEWAL = 8  # samples between new tangents at the horizon's end, so that none can leave an offset
@@ -106,6 +106,15 @@ def take_if_small(it: Iterate, qp: StageQp) -> bool:
         for r in range(rows):
             it.rows[k, r] = qp.solution.rows[k, r]
     return small
+
+
+@lean
+def usual_sample(it: Iterate, qp: StageQp, situation: Situation, step: Lazy, row: Lazy) -> bool:
+    """All that most samples need, in one call. If False, the step awaits its line search."""
+    next_sample(it, qp, situation, step.kept, row.kept)
+    linearise(it, qp, situation, step, row)
+    solve(qp)
+    return take_if_small(it, qp)
 
 
 @lean

@@ -6,14 +6,15 @@ from time import perf_counter
 
 import numpy as np
 
-from mbctl.arrays import Floats
+from mbctl.arrays import Floats, Ints
 from mbctl.controllers.problem import TARGET, WEIGHT, Problem
 from mbctl.controllers.situation import Situation, project
 from mbctl.controllers.solvers.rollouts import Rollouts
-from mbctl.models.compiled.jit import bound
+from mbctl.models.compiled.jit import bound, lean
 
-_SAMPLES = 64
-_SOONEST, _LATEST = 5, 400  # samples between searches; the wait doubles while they find nothing
+_SAMPLES = 48
+_AT_FIRST = 4  # times as many starts, as the first plan settles most
+_SOONEST, _LATEST = 3, 400  # samples between searches; the wait doubles while they find nothing
 _ARRIVED = 0.1  # scales from the targets, at the end of a plan
 
 
@@ -36,7 +37,7 @@ class LocalSolver:
     """
 
     name: str
-    _STARTS = 3
+    _STARTS = 2
 
     def __init__(self, problem: Problem, situation: Situation) -> None:
         problem.require_smooth(self.name)
@@ -47,6 +48,8 @@ class LocalSolver:
             project, situation.terms, situation.levels, situation.drivers, self.rows
         )
         self._sampled = Rollouts(problem, situation, _SAMPLES)
+        near = _ARRIVED * problem.scale
+        self._arrives = bound(_arrives, situation.terms, self.rows, problem.columns, near)
         self._search_takes = 0.0
         self.reset()
 
@@ -68,20 +71,24 @@ class LocalSolver:
             self._search_takes = perf_counter() - began
         self._wait -= 1
         if self._wait < 0 and self.problem.restarts:
-            if not first and self._arrives():
+            if not first and self.problem.own is None and self._arrives():
                 self._pause = _SOONEST
             elif perf_counter() + 2 * self._search_takes < deadline:
-                solved = self._search(self._cost() if solved else math.inf, deadline)
+                starts = self._STARTS * (_AT_FIRST if first else 1)
+                solved = self._search(self._cost() if solved else math.inf, starts, deadline)
             self._wait = self._pause
         self._warm = bool(solved)
         return self.rows if solved else None
 
     def _follow(self, deadline: float) -> bool:
         """Move the last plan on by a sample and improve it. Returns whether it is of use."""
+        self._next_sample()
+        return self._descend(deadline)
+
+    def _next_sample(self) -> None:
         self.states[:-1], self.rows[:-1] = self.states[1:], self.rows[1:]
         self.states[0] = self.situation.estimate[0]
         self._project()
-        return self._descend(deadline)
 
     def _descend(self, deadline: float) -> bool:
         """Improve a new guess. Returns whether the plan is of use."""
@@ -90,20 +97,13 @@ class LocalSolver:
     def _cost(self) -> float:
         raise NotImplementedError
 
-    def _arrives(self) -> bool:
-        problem = self.problem
-        terms = self.situation.terms[-1, problem.columns]
-        errors = self.rows[-1, problem.columns] - terms[:, TARGET]
-        spare = terms[:, WEIGHT] @ ((_ARRIVED * problem.scale) ** 2 - errors**2)
-        return bool(spare >= 0 and problem.own is None)
-
-    def _search(self, cost: float, deadline: float) -> bool:
+    def _search(self, cost: float, starts: int, deadline: float) -> bool:
         sampled, cost = self._sampled, cost if math.isfinite(cost) else math.inf
         best = self.states.copy(), self.rows.copy(), self.note
         self._pause = min(2 * self._pause, _LATEST)
         sampled.inputs[:] = sampled.bang_bang(self._rng, _SAMPLES)
         sampled.run()
-        order = np.unique(sampled.costs, return_index=True)[1][: self._STARTS]
+        order = np.unique(sampled.costs, return_index=True)[1][:starts]
         for lap in laps(len(order), deadline):
             self.states[:], self.rows[:] = (
                 sampled.states[:-1, order[lap]],
@@ -121,3 +121,12 @@ class LocalSolver:
 
     def _resume(self) -> None:
         """Bring whatever else is kept of a plan in line with `states` and `rows`."""
+
+
+@lean
+def _arrives(terms: Floats, rows: Floats, columns: Ints, near: Floats) -> bool:
+    spare = 0.0
+    for i in range(len(columns)):
+        error = rows[-1, columns[i]] - terms[-1, columns[i], TARGET]
+        spare += terms[-1, columns[i], WEIGHT] * (near[i] ** 2 - error**2)
+    return bool(spare >= 0)

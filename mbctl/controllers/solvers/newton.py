@@ -18,7 +18,7 @@ class RealTimeIteration(LocalSolver):
     name = "rti"
     _KEEPS_TANGENTS = True
     _HALVINGS = 4
-    _ITERATIONS, _PRECISION = 12, 1e-4  # from a new guess
+    _ITERATIONS, _PRECISION = 15, 1e-4  # from a new guess
 
     def __init__(self, problem: Problem, situation: Situation) -> None:
         super().__init__(problem, situation)
@@ -33,6 +33,7 @@ class RealTimeIteration(LocalSolver):
         self._anchors = step.kept.points, row.kept.points
         self._shift = bound(iterate.next_sample, it, programme, situation, step.kept, row.kept)
         self._linearise = bound(iterate.linearise, it, programme, situation, step, row)
+        self._usual_sample = bound(iterate.usual_sample, it, programme, situation, step, row)
         self._solve = bound(qp.solve, programme)
         self._take_if_small = bound(iterate.take_if_small, it, programme)
         self._advance = bound(iterate.advance, it, programme, then=(1.0,))
@@ -42,9 +43,7 @@ class RealTimeIteration(LocalSolver):
         return self.situation.terms
 
     def _follow(self, deadline: float) -> bool:
-        self._shift()
-        self._linearise()
-        return self._iterate() < math.inf
+        return self._usual_sample() or self._search_line() < math.inf
 
     def _descend(self, deadline: float) -> bool:
         self.qp.side[:], self.qp.slots[:] = 0, range(len(self.states))
@@ -69,8 +68,9 @@ class RealTimeIteration(LocalSolver):
     def _iterate(self) -> float:
         """One step. Returns the share of the cost that it promised to save; NaN if it failed."""
         self._solve()
-        if self._take_if_small():
-            return 0.0
+        return 0.0 if self._take_if_small() else self._search_line()
+
+    def _search_line(self) -> float:
         cost, closing, promised = self._merit()
         before, length = cost + closing, 1.0
         if not math.isfinite(decrease := before - promised):

@@ -27,7 +27,7 @@ _LENGTHS = np.append(0.55 ** np.arange(15), 0.0)[:, None, None]
 
 class GradientShooting(LocalSolver):
     name = "shooting"
-    _STARTS = 2
+    _STARTS = 1
 
     def __init__(self, problem: Problem, situation: Situation) -> None:
         super().__init__(problem, situation)
