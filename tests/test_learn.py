@@ -57,7 +57,9 @@ def test_a_smooth_reward_is_learned():
     *seen, new = play_at_random(task, episodes=16, steps=100, seed=0)
     reward = Reward.of(seen, task.signals)
     predicted = values(reward.each_step, task.signals, new.episode.outputs, new.episode.drivers)
-    assert reward.ending is None and np.abs(predicted[:-1] - new.rewards).mean() < 0.05 * np.ptp(new.rewards)
+    assert reward.ending is None and np.abs(predicted[:-1] - new.rewards).mean() < 0.05 * np.ptp(
+        new.rewards
+    )
 
 
 def test_an_ending_is_learned():

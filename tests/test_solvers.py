@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import casadi
 import gymnasium as gym
-import msgspec
 import numpy as np
 import pytest
 from plants import linear_model, random_model
@@ -118,18 +117,15 @@ def test_a_cost_of_your_own_is_minimised(solver):
 
 
 def test_a_discrete_input_picks_the_sampling_solver_and_stays_on_its_levels():
-    model = linear_model([[-0.2]], [[0.2]])
-    model = replace(
-        model, signals=msgspec.structs.replace(model.signals, levels={"u0": (0.0, 1.0)})
-    )
-    mpc, y, seen = mbctl.MPC(model, horizon=8, targets={"y0": 0.4}), 0.0, []
+    model, levels = linear_model([[-0.2]], [[0.2]]), {"u0": (0, 1)}
+    mpc, y, seen = mbctl.MPC(model, horizon=8, targets={"y0": 0.4}, levels=levels), 0.0, []
     for _ in range(60):
         seen.append(mpc.step({"y0": y}).inputs["u0"])
         y += (1 - np.exp(-0.2)) * (seen[-1] - y)
     assert set(seen) == {0, 1} and np.mean(seen[20:]) == pytest.approx(0.4, abs=0.05)
     for solver in SMOOTH:
         with pytest.raises(mbctl.InputError, match="discrete"):
-            mbctl.MPC(model, solver=solver)
+            mbctl.MPC(model, levels=levels, solver=solver)
 
 
 @pytest.fixture(scope="module")

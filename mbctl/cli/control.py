@@ -70,11 +70,13 @@ def control(
     import numpy as np
 
     from mbctl.controllers.spec import Spec
+    from mbctl.envs.signals import Task
     from mbctl.models import storage
 
     common.spare_inputs(report, model, spec)
     settings, plant = Spec.read(spec), _make(env, scenario)
     with common.progress_bar() as progress:
+        settings = settings.changed(levels=Task(plant).signals.levels | settings.levels)
         experiment = partial(mbctl.collect, plant, episodes=4, steps=2000, seed=seed)
         mpc = settings.build(storage.load(model), experiment)
         result = mbctl.run(plant, mpc, episodes=episodes, steps=steps, seed=seed, progress=progress)

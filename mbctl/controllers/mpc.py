@@ -2,7 +2,7 @@
 
 import importlib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from time import perf_counter
 
@@ -16,7 +16,7 @@ from mbctl.controllers.move import Move
 from mbctl.controllers.problem import Problem
 from mbctl.controllers.readings import Readings
 from mbctl.controllers.schedule import Schedule
-from mbctl.controllers.settings import Limits
+from mbctl.controllers.settings import Limits, with_levels
 from mbctl.controllers.situation import Situation, Solver
 from mbctl.controllers.status import Flag, describe
 from mbctl.controllers.terminal import SteadyState
@@ -43,7 +43,8 @@ class MPC:
     `targets`, and `move_weights` squared changes of inputs; an input with a weight and no target
     aims at 0. `cost` adds a formula of the signals to each stage, and nothing counts after the
     stage at which `until` is true. `limits` are hard on inputs and soft on outputs. `rate_limits`
-    are per second. `explore` lets the plan leave the range of the model's data.
+    are per second, and `levels` make an input discrete. `explore` lets the plan leave the range of
+    the model's data.
 
     The solver is "rti", or "sampling" where an input is discrete or there is an `until`.
     `restarts` lets it try other starting plans while the target is out of its reach, and it stops
@@ -64,6 +65,7 @@ class MPC:
         terminal_cost: bool = True,
         limits: Limits | None = None,
         rate_limits: Mapping[str, float] | None = None,
+        levels: Mapping[str, Sequence[float]] | None = None,
         explore: bool = False,
         solver: str | Callable[[Problem, Situation], Solver] | None = None,
         restarts: bool = True,
@@ -71,6 +73,7 @@ class MPC:
         safe_inputs: Mapping[str, float] | None = None,
         estimator: Estimator | None = None,
     ) -> None:
+        model = with_levels(model, levels) if levels else model
         self.model, self.signals = model, model.signals
         self.dt = model.dt if dt is None else dt
         self.problem = problem = Problem(

@@ -1,14 +1,16 @@
 """Settings given by signal name, checked and put in order."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.errors import InputError, require_known
 from mbctl.logs.signals import Signals
+from mbctl.models.model import Model
 
 Limits = Mapping[str, tuple[float | None, float | None]]
 
@@ -47,6 +49,16 @@ def _pair(name: str, pair: Any) -> tuple[float, float]:
     if not lower <= upper or lower == np.inf or upper == -np.inf:
         raise InputError(f"the limits of {name!r} are crossed: lower {lower}, upper {upper}")
     return lower, upper
+
+
+def with_levels(model: Model, levels: Mapping[str, Sequence[float]]) -> Model:
+    """A log that was read from a file does not say which inputs are discrete."""
+    require_known(levels, model.signals.inputs, "input")
+    given = {name: tuple(map(float, np.ravel(values))) for name, values in levels.items()}
+    if not all(values and np.isfinite(values).all() for values in given.values()):
+        raise InputError(f"levels must be lists of finite numbers, not {dict(levels)}")
+    signals = msgspec.structs.replace(model.signals, levels=model.signals.levels | given)
+    return model.with_numbers(signals=signals)
 
 
 def level_table(signals: Signals) -> Floats:

@@ -68,6 +68,7 @@ class Spec(_Table, frozen=True):
     move_weights: dict[str, float] = {}
     limits: dict[str, tuple[float, float]] = {}
     rate_limits: dict[str, float] = {}
+    levels: dict[str, tuple[float, ...]] = {}
     cost: str | None = None
     until: str | None = None
     terminal_cost: bool = True

@@ -29,7 +29,7 @@ def terminal_matrix(problem: Problem, targets: Floats) -> Floats:
             ahead, before = stage + to_go, to_go
             across = b.T @ ahead @ a
             to_go = a.T @ ahead @ a - across.T @ np.linalg.solve(
-                np.diag(moves) + across[:, n:], across
+                np.diag(moves + 1e-14 * across[:, n:].trace()) + across[:, n:], across
             )
             to_go = (to_go + to_go.T) / 2
             if step < _TAIL:
