@@ -50,7 +50,8 @@ class LocalSolver:
         self._sampled = Rollouts(problem, situation, _SAMPLES)
         near = _ARRIVED * problem.scale
         self._arrives = bound(_arrives, situation.terms, self.rows, problem.columns, near)
-        self._search_takes = 0.0
+        convex = problem.own is None and problem.bends.max() < 1e-6
+        self._searches, self._search_takes = problem.restarts and not convex, 0.0
         self.reset()
 
     def reset(self) -> None:
@@ -70,7 +71,7 @@ class LocalSolver:
             solved = math.isfinite(self.situation.estimate.sum()) and self._descend(deadline)
             self._search_takes = perf_counter() - began
         self._wait -= 1
-        if self._wait < 0 and self.problem.restarts:
+        if self._wait < 0 and self._searches:
             if not first and self.problem.own is None and self._arrives():
                 self._pause = _SOONEST
             elif perf_counter() + 2 * self._search_takes < deadline:
