@@ -233,6 +233,9 @@ def test_the_command_trains_saves_and_reuses_a_reconstructor(command):
     )
     assert command("reconstruct log.csv --model prn -o b.csv")[0] == 0
     pd.testing.assert_frame_equal(pd.read_csv("a.csv"), pd.read_csv("b.csv"))
+    for line in ("simulate prn log.csv -o c.csv", "evaluate prn log.csv"):
+        status, _, message = command(line)
+        assert status == 2 and "a model is needed" in message
 
 
 def test_the_study_resumes(command):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
@@ -47,6 +47,12 @@ class Reconstructor:
 
     def __repr__(self) -> str:
         return f"Reconstructor({len(self.weights):,} weights, reference {self.model!r})"
+
+    def __getattr__(self, name: str) -> NoReturn:
+        """`load` opens both kinds of file, so one may arrive where the other is needed."""
+        if not name.startswith("_") and name in {*dir(Model), *Model.__dataclass_fields__}:
+            raise InputError("this is a reconstructor, and a model is needed here")
+        raise AttributeError(f"a reconstructor has no attribute {name!r}")
 
     @property
     def signals(self) -> Signals:
