@@ -206,6 +206,15 @@ def test_mpc_on_it_removes_an_offset(prn, dt):
     assert x == pytest.approx(0.5, abs=0.03)
 
 
+def test_online_a_wild_reading_is_left_out(prn):
+    (episode,) = sparse_log(20, seed=4).episodes
+    results = []
+    for reading in (np.nan, 500.0):
+        episode.outputs[15, 0] = reading
+        results.append(estimates(prn, episode))
+    np.testing.assert_array_equal(*results)
+
+
 def test_another_plants_reconstructor_is_refused(prn):
     other = linear_model([[-1.0]], [[1.0]])
     with pytest.raises(mbctl.InputError, match="is for the signals"):

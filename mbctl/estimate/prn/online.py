@@ -41,12 +41,13 @@ class WindowTracker:
         # One row a node of the trained network, the newest last.
         self._drivers = np.zeros((rows, m))
         self._reference, self._residuals = np.zeros((rows, p)), np.full((rows, p), np.nan)
-        self._samples = 0
+        self._samples, self.doubted = 0, list[int]()
 
     def update(self, previous: Floats, drivers: Floats, outputs: Floats) -> Floats:
         model, (n, m, p) = self._model, self._model.sizes
         shown = outputs if self._form.corrected else np.full(p, np.nan)
         estimate = self._filter.update(previous, drivers, shown).copy()
+        self.doubted = self._filter.doubted
 
         nodes = round(self._samples * self._pace) - round((self._samples - 1) * self._pace)
         nodes = min(nodes, len(self._drivers)) if self._samples else len(self._drivers)
@@ -60,7 +61,7 @@ class WindowTracker:
         (expected,), (slopes,) = linearise(model.output_tape, point, n)
         _append(self._reference, expected if self._form.reference else self._level, nodes)
         _append(self._residuals, np.full(p, np.nan), nodes)
-        read = np.flatnonzero(np.isfinite(outputs))
+        read = np.setdiff1d(np.flatnonzero(np.isfinite(outputs)), np.array(self.doubted, int))
         sources = -1 - self._output_lags[read], read
         self._residuals[sources] = outputs[read] - self._reference[sources]
 
