@@ -58,7 +58,7 @@ class Learning:
             for each in (self.variances, self._usual)
         )
         self.followed, self.freedom = self.followed[parts], self.freedom[:, parts]
-        self._pace, self._last = np.ones_like(self.freedom), np.zeros_like(self.freedom)
+        self._pace, self._last = np.ones(self.freedom.shape), np.zeros(self.freedom.shape)
 
     def update(self, grid: Grid, found: Found, trust: Singles, trusted_next: Singles) -> None:
         """`found` came from the present variances and `trust`."""
