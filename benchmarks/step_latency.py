@@ -1,7 +1,8 @@
 """Time `mpc.step`, estimator included, beside other MPC libraries on the same model and problem.
 
 Needs the `benchmarks` extra; acados takes part if `acados_template` can be imported. Each
-contestant runs its own plant, under the same disturbances, in alternating blocks of steps.
+contestant runs its own plant, under the same disturbances, in alternating blocks of steps. Steps
+are timed by the thread's CPU clock, as other work on the machine would count most against the slow.
 """
 
 import argparse
@@ -33,9 +34,9 @@ def episode(statement, controller, number, timings, costs):
     controller.reset(x)
 
     def timed(function, argument):
-        start = time.perf_counter()
+        start = time.thread_time()
         result = function(argument)
-        timings.append(time.perf_counter() - start)
+        timings.append(time.thread_time() - start)
         return result
 
     for step in range(case.steps):

@@ -106,6 +106,7 @@ class Casadi(Peer):
         }
         own = {"print_level": 0, "tol": 1e-6, "max_iter": 100, "mu_init": 1e-2}
         options = {solver: own, "print_time": False, "expand": s.small, "calc_lam_p": False}
+        options["show_eval_warnings"] = False
         if solver == "fatrop":
             equal = (np.concatenate(lower) == np.concatenate(upper)).tolist()
             options |= {"structure_detection": "auto", "equality": equal}
@@ -143,6 +144,7 @@ class DoMpc(Peer):
         self.mpc = mpc = do_mpc.controller.MPC(plant)
         mpc.settings.n_horizon, mpc.settings.t_step = s.horizon, s.model.dt
         mpc.settings.supress_ipopt_output()
+        mpc.settings.nlpsol_opts["show_eval_warnings"] = False
         z, u = plant.x["z"], plant.u["u"]
         move = u - z[n:] if s.memory else 0 * u
         last = s.cost(z, s.target[n : n + m], np.zeros(m), casadi.fmax)
