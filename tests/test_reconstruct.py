@@ -156,11 +156,11 @@ def test_a_long_log_learns_on_a_sample_and_still_sees_a_fault_outside_it(monkeyp
     monkeypatch.setattr(smooth, "_STRETCH", 300)
     read, truth = sparse(3000, share=0.6)
     a, b = discretised(A, B, 1.0)
-    x = np.zeros(2)
-    for k in range(1400, 3000):
-        for frame in (read, truth):
-            frame.loc[k, OUTPUTS] += x
-        x = a @ x + b[:, 0] * 0.5 * (k < 1700)
+    fault = np.zeros((3000, 2))
+    for k in range(1400, 2999):
+        fault[k + 1] = a @ fault[k] + b[:, 0] * 0.5 * (k < 1700)
+    for frame in (read, truth):
+        frame[OUTPUTS] += fault
     assert error(mbctl.reconstruct(as_log(read), MODEL), truth) < 0.02
 
 
