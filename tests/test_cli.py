@@ -50,6 +50,7 @@ def test_the_demo_runs_the_shipped_spec():
         ("fit log.csv --inputs y0 --outputs y0 -o kept", "twice"),
         ("fit log.csv --inputs u0 --outputs y0 -o log.csv", "overwritten"),
         ("fit log.csv --inputs u0 --outputs y0 -o no/model", "no folder"),
+        ("fit log.csv --inputs u9 --inputs u0 --outputs y0 -o kept", "'u9'"),
         ("simulate log.csv log.csv -o kept", "not an mbctl model"),
         ("simulate furnace log.csv -o kept", "'air'"),
         ("collect Nothing-v0 -o kept", "Nothing-v0"),

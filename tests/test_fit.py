@@ -78,6 +78,15 @@ def test_an_instant_answer_becomes_feedthrough():
     assert model.equations.feedthrough and error(model, frame(1, 0.0)) < 0.005
 
 
+def test_a_static_output_spoils_neither_itself_nor_its_neighbour():
+    def frame(seed, noise):
+        lag = linear_frame([[-0.2]], [[0.4]], 200, seed=seed, noise=noise)
+        return lag.assign(y1=3 * lag.u0 + np.random.default_rng(seed).normal(0, noise, 200))
+
+    model = mbctl.fit(as_log(frame(0, 0.02)), **LINEAR)
+    assert max(mbctl.evaluate(model, as_log(frame(1, 1e-6))).rmse.values()) < 0.02
+
+
 def test_an_input_that_is_not_held_is_noticed():
     def frame(seed, noise):
         rng = np.random.default_rng(seed)

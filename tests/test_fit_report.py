@@ -8,7 +8,7 @@ from plants import as_log, linear_frame, steps
 import mbctl
 
 A, B = [[-0.1]], [[0.2, -0.05]]
-WARNINGS = "never moved", "move together", "under feedback", "unstable", "of its spread"
+WARNINGS = "never moved", "move together", "under feedback", "unstable", "of its spread", "No input"
 
 
 def fit(frame):
@@ -36,6 +36,7 @@ def closed_loop(*, gain=0.0, pole=0.9, ratio=None, drift=0.02, rows=1200):
         (closed_loop(ratio=7.0), {"move together"}),
         (closed_loop(gain=3.0, drift=0.0), {"under feedback"}),
         (closed_loop(gain=3.0, pole=1.04, drift=0.0), {"under feedback", "unstable"}),
+        (closed_loop().assign(y0=np.exp(-np.arange(1200) / 300)), {"No input"}),
         (closed_loop(drift=0.2), {"of its spread"}),
     ],
 )
@@ -55,6 +56,12 @@ def test_step_responses_give_gain_time_constant_and_dead_time(model):
     figures = [(each.gain, each.time_constant, each.dead_time) for each in model.report.responses]
     np.testing.assert_allclose(figures, [(2, 10, 0), (-0.5, 10, 6)], rtol=0.03, atol=0.1)
     assert model.report.ranges["u0"] == pytest.approx((-1, 1), abs=0.1)
+
+
+def test_a_slow_plant_in_a_short_log_is_not_taken_for_an_integrator():
+    frame = linear_frame([[-1 / 60]], [[2 / 60]], 120, seed=0, noise=0.002, hold=40)
+    (response,) = fit(frame).report.responses
+    assert (response.gain, response.time_constant) == pytest.approx((2, 60), rel=0.1)
 
 
 def test_the_report_survives_the_file_and_makes_a_page(model, tmp_path):

@@ -36,9 +36,10 @@ Warmup = Annotated[
 ]
 
 
-def names(listed: str) -> list[str]:
-    """Separated by commas. A name that holds one goes in double quotes."""
-    cells = next(csv.reader([listed.replace("\n", " ")], skipinitialspace=True), [])
+def names(listed: str | list[str] | None) -> list[str]:
+    """Separated by commas, or by repeating the option. Double quotes keep a comma in a name."""
+    line = listed if isinstance(listed, str) else ",".join(listed or ())
+    cells = next(csv.reader([line.replace("\n", " ")], skipinitialspace=True), [])
     return [name.strip() for name in cells if name.strip()]
 
 
@@ -57,7 +58,7 @@ def whole_numbers(listed: str, option: str) -> list[int]:
 
 def spare_inputs(output: Path | None, *inputs: Path | str) -> None:
     if output and any(output.resolve() == Path(each).resolve() for each in inputs):
-        raise InputError(f"{output} is an input of this command, and would be overwritten")
+        raise InputError(f"{output} is named twice in this command, and would be overwritten")
 
 
 @contextmanager

@@ -16,10 +16,14 @@ Solver = Annotated[str, typer.Option(help="The model's own rk4, or the adaptive 
 @reads_logs
 def fit(
     logs: common.Logs,
-    outputs: Annotated[str, typer.Option(help="What the model predicts, separated by commas.")],
+    outputs: Annotated[
+        list[str], typer.Option(help="What the model predicts, separated by commas.")
+    ],
     output: common.Output,
-    inputs: Annotated[str, typer.Option(help="What a controller may choose.")] = "",
-    disturbances: Annotated[str, typer.Option(help="What is measured but not chosen.")] = "",
+    inputs: Annotated[list[str] | None, typer.Option(help="What a controller may choose.")] = None,
+    disturbances: Annotated[
+        list[str] | None, typer.Option(help="What is measured but not chosen.")
+    ] = None,
     seed: common.Seed = 0,
     degree: Annotated[int | None, typer.Option(help="Of the polynomial features.")] = None,
     hidden: Annotated[str | None, typer.Option(help="Units in each layer: 16, or 64,64.")] = None,
@@ -31,6 +35,7 @@ def fit(
     between_samples: Annotated[str | None, typer.Option(help="Inputs are held or linear.")] = None,
     regularisation: Annotated[float | None, typer.Option(help="Of nonlinear terms.")] = None,
     members: Annotated[int | None, typer.Option(help="Of the ensemble; 1 for none.")] = None,
+    tolerance: Annotated[float | None, typer.Option(help="A held-out RMSE to stop at.")] = None,
     model: Annotated[
         str | None, typer.Option(help="A physical model (or `furnace`) to fit instead.")
     ] = None,
@@ -75,6 +80,7 @@ def fit(
             between_samples=between_samples,
             regularisation=regularisation,
             members=members,
+            tolerance=tolerance,
             estimate=None if estimate is None else common.names(estimate),
             method=method,
             epochs=epochs,
@@ -98,13 +104,13 @@ def _seconds_by_name(listed: str) -> dict[str, float]:
 
 
 def report(
-    model: common.ModelArgument, html: common.Report = None, as_json: common.Json = False
+    model: common.ModelArgument, report: common.Report = None, as_json: common.Json = False
 ) -> None:
     """Show what the fit found: can one control with this model?"""
-    common.spare_inputs(html, model)
+    common.spare_inputs(report, model)
     found = mbctl.load(model).report
-    if html:
-        found.to_html(html)
+    if report:
+        found.to_html(report)
     common.show(found, found, as_json)
 
 

@@ -54,9 +54,13 @@ def _flag(name: str) -> str:
 @reads_logs
 def inspect(
     logs: common.Logs,
-    inputs: Annotated[str, typer.Option(help="With no names, all roles are guessed.")] = "",
-    disturbances: Annotated[str, typer.Option(help="What is measured but not chosen.")] = "",
-    outputs: Annotated[str, typer.Option(help="What a model should predict.")] = "",
+    inputs: Annotated[
+        list[str] | None, typer.Option(help="With no names, all roles are guessed.")
+    ] = None,
+    disturbances: Annotated[
+        list[str] | None, typer.Option(help="What is measured but not chosen.")
+    ] = None,
+    outputs: Annotated[list[str] | None, typer.Option(help="What a model should predict.")] = None,
     report: common.Report = Path("mbctl-inspect.html"),
     as_json: common.Json = False,
     **reading: Any,

@@ -21,6 +21,7 @@ from mbctl.logs.notes import LogWarning
 app = typer.Typer(
     help="Learn a plant's dynamics from its log, and control it with MPC.",
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

@@ -8,6 +8,7 @@ from mbctl.arrays import Floats
 from mbctl.identify.data import Data
 from mbctl.identify.responses import OperatingPoint
 from mbctl.identify.training import Errors
+from mbctl.models.report import Response
 from mbctl.models.timeline import held
 
 _TOGETHER = 0.98  # of a driver's variance, explained by the others
@@ -78,10 +79,17 @@ def poor(data: Data, errors: Errors) -> Iterator[str]:
     shares = errors.rms / data.output_spread.scale
     for name, share in zip(data.signals.outputs, shares, strict=True):
         if _POOR < share < np.inf:
+            size = f"{share:.0%} of" if share < 2 else "well over all of"
             yield (
-                f"The held-out error of {name!r} is {share:.0%} of its spread. An input or a "
-                "disturbance may be missing, or the log may be too short."
+                f"The held-out error of {name!r} is {size} its spread. An input or a "
+                "disturbance may be missing, or the log too short. Give an angle that wraps as its "
+                "sine and cosine."
             )
+
+
+def no_effect(data: Data, responses: tuple[Response, ...]) -> Iterator[str]:
+    if all(each.kind == "no effect" for each in responses if each.driver in data.signals.inputs):
+        yield "No input is seen to move an output, so there is nothing to control with."
 
 
 def _scaled_drivers(data: Data) -> Floats:

@@ -17,7 +17,7 @@ from mbctl.models.model import Model
 from mbctl.models.physical import Physical
 from mbctl.models.report import FitReport
 
-_ROWS = 30_000
+_ROWS, _FEW_ROWS = 30_000, 200
 
 
 def described(fitted: Fitted, data: Data) -> Model:
@@ -28,9 +28,14 @@ def described(fitted: Fitted, data: Data) -> Model:
     if not model.state_is_measured:  # else the errors are rounding, which no input can answer
         residuals = _residuals(model, sample, fitted.length or longest)
         noise, state_noise = noise_levels(model, residuals)
+        if len(residuals) < _FEW_ROWS:  # the fit has then followed much of the noise itself
+            noise = np.maximum(noise, noise_levels(model, errors.values)[0])
         model = model.with_numbers(noise=noise, state_noise=state_noise)
         warnings += cautions.feedback(sample, residuals)
     warnings += [*cautions.unstable(point, errors, longest), *cautions.poor(data, errors)]
+
+    responses = step_responses(model, point, longest)
+    warnings += cautions.no_effect(data, responses)
 
     scored = {name: i for i, name in enumerate(signals.outputs) if not np.isnan(errors.rms[i])}
     values = np.hstack([data.timeline.drivers, data.timeline.outputs]).T
@@ -39,7 +44,7 @@ def described(fitted: Fitted, data: Data) -> Model:
         choices=_choices(model) | fitted.choices,
         rmse={name: float(errors.rms[i]) for name, i in scored.items()},
         linear_rmse={name: float(fitted.linear_errors.rms[i]) for name, i in scored.items()},
-        responses=step_responses(model, point, longest),
+        responses=responses,
         ranges={
             name: (float(np.nanmin(column)), float(np.nanmax(column)))
             for name, column in zip(signals.names, values, strict=True)
@@ -65,7 +70,7 @@ def _residuals(model: Model, data: Data, length: int) -> Floats:
 def _verdict(shares: Floats, warnings: int) -> str:
     worst = np.nan_to_num(shares, posinf=np.inf).max()
     error = (
-        f"the held-out error is at most {100 * worst:.2g} % of an output's spread"
+        f"the held-out error is at most {100 * worst:.2g} % of an output's standard deviation"
         if worst < 1
         else "its free run does not follow held-out data"
     )

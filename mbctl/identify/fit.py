@@ -13,7 +13,7 @@ from mbctl.identify.options import Options
 from mbctl.identify.outliers import without_spikes
 from mbctl.identify.parameters import fit_parameters
 from mbctl.identify.workers import one_thread
-from mbctl.logs.log import Log
+from mbctl.logs.log import Log, require_log
 from mbctl.models.model import Model
 from mbctl.models.physical import Physical
 from mbctl.progress import Progress, part, silent
@@ -60,6 +60,7 @@ def fit(
         jobs: How many cores to use; -1 for all. It does not change the result.
     """
     layers = ((hidden,) if hidden else ()) if isinstance(hidden, int) else hidden
+    named = [estimate] if isinstance(estimate, str) else estimate
     options = Options(
         seed=seed,
         degree=degree,
@@ -71,13 +72,14 @@ def fit(
         regularisation=regularisation,
         members=members,
         tolerance=tolerance,
-        estimate=None if estimate is None else tuple(estimate),
+        estimate=None if named is None else tuple(named),
         method=method,
         epochs=epochs,
         loss=loss,
         device=device,
         jobs=jobs,
     )
+    require_log(log)
     _check_grey_box(model, options)
     log = log.with_roles(model.signals) if model else log
     options.check(log.signals)
@@ -89,6 +91,8 @@ def _fitted(
     log: Log, model: Model | None, options: Options, progress: Progress
 ) -> tuple[Fitted, Data]:
     data = Data.of(log, model)
+    if max((options.dead_time or {}).values(), default=0) >= data.timeline.time.max():
+        raise InputError("a dead time is longer than the log's longest episode")
     if options.method == "adam":
         from mbctl.identify.published import fit_published  # the only part that needs torch
 

@@ -113,6 +113,9 @@ class LinearSearch:
         drivers, outputs = self.given
         whole = np.round(np.maximum(np.append(outputs, drivers), 0) / self.data.dt).astype(np.int64)
         models = [each.model(orders, whole) for each in self.regressions]
+        if orders.max() == 1:  # lags that do nothing yet, in case every regression is unstable
+            rates = np.full(len(orders), 0.5 / self.data.dt)
+            models.append(self.data.linear_model(-np.eye(len(orders), len(orders) + 1, 1), rates))
         return self._best_start(
             [m.with_numbers(driver_delays=drivers, output_delays=outputs) for m in models]
         )

@@ -8,7 +8,7 @@ from typing import Any
 import joblib
 import numpy as np
 
-from mbctl.arrays import Floats
+from mbctl.arrays import Bools, Floats
 from mbctl.identify.data import FEWEST_READINGS, Data, Fold
 from mbctl.identify.fitted import Fitted
 from mbctl.identify.one_step import Transitions, first_order, refine, unexplained
@@ -24,6 +24,7 @@ _BUDGET = 15.0  # roughly seconds on one core, but counted in operations, so tha
 _ROWS = 16_000
 _CLEAN, _PROMISING = 0.01, 0.5  # of a step's change, left unexplained
 _WORTHWHILE = 0.85  # of the best held-out error so far
+_PUSH = 30.0  # usual errors: an overshoot this large was stopped by a real limit
 _FEW_TERMS = 400
 _EXACT = 1e-8  # of a state's spread: observations in single precision allow no better
 
@@ -56,7 +57,7 @@ def fit_measured(data: Data, options: Options, progress: Progress) -> tuple[Fitt
         linear_errors=search.free_run_errors(search.linear()),
         step=data.dt,
     )
-    return fitted, bool(best.unexplained.max() < _CLEAN)
+    return fitted, bool(best.unexplained.max() < _CLEAN or search.suffices(best))
 
 
 class MeasuredSearch:
@@ -66,9 +67,7 @@ class MeasuredSearch:
         self.data, self.fold, self.options, self.progress = data, fold, options, progress
         self.rng, self.spent = np.random.default_rng(options.seed), 0.0
         everything = Transitions.of(data.timeline)
-        stopped = np.zeros(len(everything), bool)
-        for state, lower, upper in data.limits:
-            stopped |= (everything.after[:, state] <= lower) | (everything.after[:, state] >= upper)
+        stopped = np.asarray(self._at_limit(everything).any(1))
         self.stopped, self.smooth = everything[stopped], everything[~stopped]
         seen = fold.train.mask(len(data.timeline))[self.smooth.rows]
         self.train, self.held_out = self.smooth[seen], self.smooth[~seen]
@@ -88,8 +87,8 @@ class MeasuredSearch:
             )
         if hidden:
             return self._network(best, hidden)
-        hopeful = best.unexplained.max() > 1e-3 and best.unexplained.min() < _PROMISING
-        if hidden is None and hopeful and not self._suffices(best):
+        hopeful = best.unexplained.max() > _CLEAN / 3 and best.unexplained.min() < _PROMISING
+        if hidden is None and hopeful and not self.suffices(best):
             # A polynomial that needed many terms is the wrong shape, and a costly start.
             start = best if np.count_nonzero(best.model.parameters) < _FEW_TERMS else first
             for units in (8, 24):
@@ -102,7 +101,8 @@ class MeasuredSearch:
 
     def finished(self, model: Model) -> Model:
         """`model` fitted to the held-out steps too, with its limits and its noise levels."""
-        model = self._limited(self._refined(model, self.smooth, 3))
+        steps = self.smooth.levelled(model)
+        model = self._limited(self._refined(model, steps, 3))
         error = self.smooth.rms(model)
         return replace(model, state_noise=error, noise=error / 10)
 
@@ -111,18 +111,27 @@ class MeasuredSearch:
 
     def _polynomial(self, best: Trial) -> Trial:
         model, idle = best.model, 0
-        while idle < 3 and self.spent < _BUDGET and not self._suffices(best):
-            self.progress("growing polynomial features", 0.9 * self.spent / _BUDGET)
-            grown = with_better_terms(self._resolved(model), self.train, self.rng)
+        budget = _BUDGET * max(len(self.train) / 6000, 1)
+        while idle < 3 and self.spent < budget and not self.suffices(best):
+            self.progress("growing polynomial features", 0.9 * self.spent / budget)
+            model = self._resolved(model)
+            steps = self.train.levelled(model)
+            grown = with_better_terms(model, steps, self.rng)
             self.spent += 0.15 + 6e-4 * np.count_nonzero(grown.parameters)
-            tried = self._trial(self._refined(grown, self.train, 3))
+            tried = self._trial(self._refined(grown, steps, 3))
             if not np.isfinite(tried.error):
                 break
             same = np.array_equal(tried.model.parameters != 0, model.parameters != 0)
             hopeless = same or tried.unexplained.min() > _PROMISING
-            idle = 0 if tried.error < _WORTHWHILE * best.error else idle + 1 + 2 * hopeless
+            better = tried.error < _WORTHWHILE * best.error and self._holds(tried, best)
+            idle = 0 if better else idle + 1 + 2 * hopeless
             model, best = tried.model, best if idle else tried
         return best
+
+    def _holds(self, new: Trial, old: Trial) -> bool:
+        """One step says nothing of stability: a free run must not start to diverge."""
+        sound = (np.isfinite(self.free_run_errors(each.model).rms).all() for each in (new, old))
+        return bool(next(sound) or not next(sound))
 
     def _resolved(self, model: Model) -> Model:
         """With enough Runge-Kutta steps a sample for the fastest motion in the log."""
@@ -142,11 +151,11 @@ class MeasuredSearch:
             model = self._refined(model, self.train, 12, decay=decay)
             trials.append(self._trial(model))
             stalled = len(trials) > 1 and trials[-1].error > _WORTHWHILE * trials[-2].error
-            if stalled or self.spent > allowed or self._suffices(trials[-1]):
+            if stalled or self.spent > allowed or self.suffices(trials[-1]):
                 break
         return min(trials, key=lambda each: each.error)
 
-    def _suffices(self, trial: Trial) -> bool:
+    def suffices(self, trial: Trial) -> bool:
         if (self.held_out.rms(trial.model) < _EXACT * self.data.output_spread.scale).all():
             return True
         tolerance = self.options.tolerance
@@ -155,14 +164,24 @@ class MeasuredSearch:
         )
 
     def _refined(self, model: Model, steps: Transitions, iterations: int, **options: Any) -> Model:
-        threads = joblib.effective_n_jobs(self.options.jobs)
+        threads = min(joblib.effective_n_jobs(self.options.jobs), joblib.cpu_count())
         model, effort = refine(model, steps, iterations, threads=threads, **options)
         self.spent += effort
         return model
 
     def _limited(self, model: Model) -> Model:
+        # A sine's peak touches its bound too, but the field does not push past that.
+        misses = np.abs(self.stopped.errors(model)) > _PUSH * self.smooth.rms(model)
+        pushed = self.stopped[np.asarray((misses & self._at_limit(self.stopped)).any(1))]
         model = reshaped(model, self.rng, limits=self.data.limits, spill_degree=0)
-        return with_spill(model, self.stopped, self.rng) if len(self.stopped) else model
+        return with_spill(model, pushed, self.rng) if len(pushed) else model
+
+    def _at_limit(self, steps: Transitions) -> Bools:
+        """(steps, states): which of them end on a limit."""
+        found = np.zeros(steps.after.shape, bool)
+        for i, lower, upper in self.data.limits:
+            found[:, i] = (steps.after[:, i] <= lower) | (steps.after[:, i] >= upper)
+        return found
 
     def _trial(self, model: Model) -> Trial:
         return Trial(model, unexplained(model, self.held_out))

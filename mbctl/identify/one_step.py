@@ -31,6 +31,7 @@ class Transitions:
     rows: Ints  # where each begins in the timeline
     points: Floats  # (steps, x + u + h)
     after: Floats  # (steps, x)
+    weights: Floats  # (steps, 1), on the errors in a fit
 
     @classmethod
     def of(cls, timeline: Timeline) -> Transitions:
@@ -39,13 +40,22 @@ class Transitions:
         usable[timeline.edges[1:] - 1] = False
         rows = np.flatnonzero(usable)
         points = np.column_stack([timeline.outputs, timeline.drivers, timeline.step])
-        return cls(rows, points[rows], timeline.outputs[rows + 1])
+        return cls(rows, points[rows], timeline.outputs[rows + 1], np.ones((len(rows), 1)))
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, which: np.ndarray | slice) -> Transitions:
-        return Transitions(self.rows[which], self.points[which], self.after[which])
+        return Transitions(*(column[which] for column in vars(self).values()))
+
+    def levelled(self, model: Model) -> Transitions:
+        """With less weight where `model` errs most, as under a Cauchy loss.
+
+        Squares would let a few extreme steps pick terms that patch them and swing wildly beyond.
+        """
+        errors = np.abs(self.errors(model))
+        size = np.sqrt(((errors / (np.median(errors, 0) + 1e-300)) ** 2).mean(1, keepdims=True))
+        return replace(self, weights=(1 + (np.fmin(size, 1e100) / 3) ** 2) ** -0.5)
 
     @property
     def changes(self) -> Floats:
@@ -56,7 +66,7 @@ class Transitions:
 
     def rms(self, model: Model) -> Floats:
         with np.errstate(all="ignore"):
-            return np.asarray(np.sqrt(np.mean(self.errors(model) ** 2, 0)))
+            return np.asarray(np.sqrt(np.mean((self.errors(model) * self.weights) ** 2, 0)))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -70,7 +80,7 @@ class OneStepError:
     threads: int
 
     def cost(self, model: Model) -> float:
-        errors = self.transitions.errors(model) / self.noise
+        errors = self.transitions.errors(model) * self.transitions.weights / self.noise
         return float(np.mean(errors**2)) + self.penalty.cost(model.parameters)
 
     def stepper(self, model: Model) -> Callable[[float], tuple[Model, float]]:
@@ -99,10 +109,10 @@ class OneStepError:
             rows = part[first : first + size]
             after, slopes = linearise(tape, rows.points, tape.arguments + len(self.free))
             block = slopes.take(columns, 2)
-            block *= weights[:, None]
+            block *= (weights * rows.weights)[..., None]
             block = block.reshape(-1, len(columns))
             normal += block.T @ block
-            gradient += ((after - rows.after) * weights).ravel() @ block
+            gradient += ((after - rows.after) * weights * rows.weights).ravel() @ block
         return normal, gradient
 
 

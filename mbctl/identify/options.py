@@ -14,6 +14,7 @@ from mbctl.models.fenode import feature_count
 MOST_PARAMETERS = 6000  # Levenberg-Marquardt factorises a matrix of this size at each step
 MOST_ADAM_PARAMETERS = 2_000_000
 MOST_STATES = 64
+HIGHEST_DEGREE = 16
 MOST_MEMBERS = 32
 
 
@@ -74,6 +75,8 @@ class Options:
         widths = (n + m + 1, *(self.hidden or ()))
         size = n * (features + sum(widths[1:][-1:]))
         size += sum(a * b for a, b in pairwise(widths))
+        if size <= MOST_PARAMETERS and (self.degree or 1) > HIGHEST_DEGREE:
+            raise InputError(f"degree must be 1 to {HIGHEST_DEGREE}, not {self.degree}")
         if size > MOST_PARAMETERS:
             raise InputError(
                 f"degree {self.degree or 1} in {n + m} variables gives {features:,} features, and "

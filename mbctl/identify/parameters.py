@@ -66,7 +66,10 @@ def fit_parameters(
 
     run = best.recipe.train(best.model, data, data.everything, 50)[0]
     if not np.isfinite(run.errors).all():
-        raise InputError("the equations diverge on this log: check the starting values and units")
+        raise InputError(
+            "the equations diverge on this log: check the starting values and units, and raise "
+            "substeps= if a time constant is shorter than dt"
+        )
     values = run.model.named_parameters
     choices |= {f"Parameter {name}": f"{values[name]:.6g}" for name in wanted}
     return Fitted(

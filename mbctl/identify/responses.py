@@ -47,10 +47,12 @@ class OperatingPoint:
 
 
 def step_responses(model: Model, point: OperatingPoint, longest: int) -> tuple[Response, ...]:
-    """For each driver that moved. None is followed for longer than the log's `longest` episode."""
+    """For each driver that moved, until it settles or else for the log's `longest` episode."""
     spread, signals = model.driver_spread, model.signals
     delay = (model.driver_delays.max(initial=0) + model.output_delays.max()) / model.dt
-    rows = int(np.clip(min(8 * point.memory, longest) + delay, 20, _LONGEST))
+    settles = 8 * point.memory < _LONGEST
+    rows = int(np.clip((8 * point.memory if settles else longest) + delay, 20, _LONGEST))
+    may_integrate = not settles and point.rates.max() * rows < 0.2
     time, found = np.arange(rows, dtype=float) * model.dt, []
     for j in np.flatnonzero(spread.upper > spread.lower).tolist():
         size = _STEP * spread.scale[j]
@@ -64,7 +66,9 @@ def step_responses(model: Model, point: OperatingPoint, longest: int) -> tuple[R
             shown = np.unique(np.linspace(0, rows - 1, _POINTS).round().astype(int))
             shown = shown[np.isfinite(curve[shown])]
             kind, gain, time_constant, dead_time = (
-                ("no effect", 0.0, None, None) if negligible else _read_off(time, curve)
+                ("no effect", 0.0, None, None)
+                if negligible
+                else _read_off(time, curve, may_integrate)
             )
             found.append(
                 Response(
@@ -92,12 +96,13 @@ def _run(model: Model, point: OperatingPoint, driver: int, size: float, rows: in
         edges=np.array([0, rows + 1]),
         log_rows=np.arange(rows + 1),
     )
-    return Run(model, Segments.cut_at(timeline, timeline.edges), point.state[None]).predictions()[
-        1:
-    ]
+    run = Run(model, Segments.cut_at(timeline, timeline.edges), point.state[None])
+    return run.predictions()[1:]
 
 
-def _read_off(time: Floats, curve: Floats) -> tuple[str, float | None, float | None, float | None]:
+def _read_off(
+    time: Floats, curve: Floats, may_integrate: bool
+) -> tuple[str, float | None, float | None, float | None]:
     if not np.isfinite(curve).all():
         return "does not settle", None, None, None
     tail, peak = curve[-len(curve) // 5 :], np.abs(curve).max()
@@ -107,12 +112,14 @@ def _read_off(time: Floats, curve: Floats) -> tuple[str, float | None, float | N
             return "settles", gain, None, None
         rising = np.maximum.accumulate(curve / gain)
         early, late = (_crossing(time, rising, 1 - np.exp(-share)) for share in (1 / 3, 1.0))
-        dead_time = max(late - 1.5 * (late - early), 0.0)
+        dead_time = late - 1.5 * (late - early)
+        dead_time = dead_time if dead_time > 0.1 * time[1] else 0.0  # less comes of interpolating
         return "settles", gain, late - dead_time, dead_time
     half = slice(len(curve) // 2, None)
     slope, start = np.polyfit(time[half], curve[half], 1)
     if (
-        np.abs(curve[half] - slope * time[half] - start).max() < 0.03 * peak
+        may_integrate
+        and np.abs(curve[half] - slope * time[half] - start).max() < 0.03 * peak
         and slope * curve[-1] > 0
     ):
         return "integrates", float(slope), None, max(float(-start / slope), 0.0)

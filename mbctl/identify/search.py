@@ -25,7 +25,7 @@ _STRAYING = 4.0  # times as far as the linear model goes under stress, or as the
 
 # The share by which a change must lower the held-out error.
 _PLAIN, _LARGER = 0.02, 0.05
-_INTEGRATOR = 0.3
+_EVIDENT = 0.3
 _SUSPECT = 0.1  # polynomials extrapolate badly, and feedback looks like an instant answer
 
 Change = tuple[list[Model], Recipe, float]
@@ -39,6 +39,7 @@ class Search:
         self.validator, self.options, self.length = validator, options, length
         self.data, self.rng = validator.data, np.random.default_rng(options.seed)
         self.decays = DECAYS if options.regularisation is None else (options.regularisation,)
+        self.feedthrough = bool(options.feedthrough)
         self.tried: list[Candidate] = []
 
     def run(self, starts: list[Linear], linear: Candidate) -> tuple[Candidate, Candidate]:
@@ -58,13 +59,19 @@ class Search:
         sizes = sorted({each.model.sizes[0] for each in found})
         starts = [next(each for each in found if each.model.sizes[0] == n) for n in sizes]
         tried, best = self._validated(starts)
+        # An instant answer would drown whatever else there is to find.
+        for members, recipe, _ in self._feedthrough(best):
+            if self._along(members, recipe, self.decays).beats(best, _EVIDENT, 1.0):
+                self.feedthrough, self.tried = True, []
+                tried, best = self._validated(starts)
+                starts = [replace(s, model=c.model) for s, c in zip(starts, tried, strict=True)]
         # A pole that the log cannot tell from zero is taken to be zero, unless that costs much:
         # under feedback a level goes with much else, and a network would learn that by heart.
         exact = [replace(s, model=m) for s in starts if (m := integrating(s.model, self.data))]
         if exact and self.length == self.data.everything.longest:
             others = self._validated(exact)
             decays = poles(best.model).real.max() * self.data.dt * self.length < -_FLAT
-            if not best.beats(others[1], _PLAIN if decays else _INTEGRATOR):
+            if not best.beats(others[1], _PLAIN if decays else _EVIDENT):
                 (tried, best), self.tried = others, []
                 starts = [replace(s, model=c.model) for s, c in zip(exact, tried, strict=True)]
         return [
@@ -106,12 +113,15 @@ class Search:
         # Where each try is dear, larger sizes get only the kind of network that has led so far.
         thrifty = best is not None and self.validator.spent > 0.25 * self.validator.budget
         kinds = [fenode(best.model).activation] if best and thrifty else ["kink", "step"]
+        # An integrator adds up whatever a term gets wrong beyond the log, so terms stay bounded.
+        bounded = bool(fenode(model).integrators)
+        kinds = ["step"] if bounded else kinds
         given = self.options.structure_is_given
         for kind in kinds[: 2 if network["hidden"] and not given else 1]:
             yield self._members(model, activation=kind, **network, **limits)
-        if hidden is None and not thrifty and (degree or _affords(model, 2)):
+        if hidden is None and not thrifty and (degree or (_affords(model, 2) and not bounded)):
             yield self._members(model, degree=degree or 2 + _affords(model, 3), **limits)
-        if not given and n == p + 1 and not thrifty and not fenode(model).integrators:
+        if not given and n == p + 1 and not thrifty and not bounded:
             limited = with_ceiling(model, self.validator, self._recipe(start), self.rng)
             for kind in kinds if limited else ():
                 yield self._members(limited or model, activation=kind, **network)
@@ -170,7 +180,8 @@ class Search:
 
     def _degree(self, best: Candidate) -> Iterator[Change]:
         degree = fenode(best.model).degree + 1
-        if self.options.degree is None and degree <= 5 and _affords(best.model, degree):
+        allowed = self.options.degree is None and not fenode(best.model).integrators
+        if allowed and degree <= 5 and _affords(best.model, degree):
             yield self._reshaped(best, degree=degree), best.recipe, _SUSPECT
 
     def _segments(self, best: Candidate) -> Iterator[Change]:
@@ -187,7 +198,7 @@ class Search:
 
     def _members(self, model: Model, **shape: Any) -> list[Model]:
         """One for each fold, each with a network of its own."""
-        shape["feedthrough"] = bool(self.options.feedthrough)
+        shape["feedthrough"] = self.feedthrough
         return [reshaped(model, self.rng, **shape) for _ in self.validator.folds]
 
     def _reshaped(self, best: Candidate, **changes: Any) -> list[Model]:

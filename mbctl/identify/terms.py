@@ -8,6 +8,7 @@ import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.identify.one_step import Transitions
+from mbctl.identify.options import HIGHEST_DEGREE
 from mbctl.identify.stepwise import stepwise
 from mbctl.identify.structure import fenode, reshaped
 from mbctl.models.compiled.machine import linearise
@@ -17,7 +18,6 @@ from mbctl.models.ops import NUMPY
 
 _MOST_CANDIDATES = 2500
 _MOST_ROWS = 6000
-_HIGHEST_DEGREE = 16
 _GAUSS_NODES = 0.5 + np.array([-0.5, 0.5]) / 3**0.5
 
 
@@ -28,6 +28,7 @@ def with_better_terms(model: Model, transitions: Transitions, rng: np.random.Gen
     terms = list(equations.terms)
     terms += _candidates(terms, len(equations.centre), rng)
     columns = _mean_features(model, transitions, terms)
+    columns *= transitions.weights.T
     lengths = np.linalg.norm(columns, axis=1)
     lengths[lengths == 0] = np.inf
     columns /= lengths[:, None]
@@ -35,7 +36,9 @@ def with_better_terms(model: Model, transitions: Transitions, rng: np.random.Gen
 
     old = equations.weights(model.parameters)["readout"]
     targets = (old * lengths[: old.shape[1]].clip(max=1e300)) @ columns[: old.shape[1]]
-    targets += _missing_field(model, transitions).T / np.array(equations.rate)[:, None]
+    targets += (_missing_field(model, transitions) * transitions.weights).T / np.array(
+        equations.rate
+    )[:, None]
     weights = np.zeros((n, len(terms)))
     for i in range(n):
         chosen = np.flatnonzero(old[i]).tolist()
@@ -81,7 +84,7 @@ def _candidates(terms: list[Term], variables: int, rng: np.random.Generator) -> 
             near.add(base)
             near.update(tuple(sorted((*base, j))) for j in range(variables))
         near.update(tuple(sorted((*term, j, j))) for j in range(variables))
-    others = sorted(term for term in near - basic - set(terms) if len(term) <= _HIGHEST_DEGREE)
+    others = sorted(term for term in near - basic - set(terms) if len(term) <= HIGHEST_DEGREE)
     picked = rng.permutation(len(others))[: max(_MOST_CANDIDATES - len(basic), 500)]
     return sorted(basic - set(terms)) + [others[i] for i in picked]
 

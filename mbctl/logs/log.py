@@ -138,3 +138,8 @@ class Log:
             frame["timestamp"] = np.concatenate(stamps)
         frame.attrs["units"] = dict(self.signals.units)
         return frame
+
+
+def require_log(log: object) -> None:
+    if not isinstance(log, Log):
+        raise InputError(f"this takes a Log, not a {type(log).__name__}: `read_log` makes one")

@@ -1,7 +1,9 @@
 """Writing a log as plain CSV."""
 
 import csv
+from pathlib import Path
 
+from mbctl.errors import InputError
 from mbctl.files import PathLike, replacing
 from mbctl.logs.log import Log
 from mbctl.logs.names import escaped
@@ -9,6 +11,8 @@ from mbctl.logs.names import escaped
 
 def write_log(log: Log, path: PathLike) -> None:
     """Write `log.to_frame(clock=True)` as CSV. A failure leaves an existing file untouched."""
+    if (suffix := Path(path).suffix.lower()) in (".xlsx", ".xls", ".ods", ".parquet"):
+        raise InputError(f"logs are written as CSV, so {path} cannot end in {suffix}")
     frame = log.to_frame(clock=True)
     for name in log.signals.levels.keys() & set(frame):
         frame[name] = frame[name].astype("Int64")

@@ -9,7 +9,7 @@ import numpy as np
 
 from mbctl.arrays import Floats, Ints
 from mbctl.errors import InputError
-from mbctl.logs.log import Log
+from mbctl.logs.log import Log, require_log
 from mbctl.logs.signals import Signals
 from mbctl.models.model import Model
 from mbctl.models.simulation import predict, warmup_rows
@@ -167,6 +167,7 @@ def evaluate(
     With `horizon`, a run ends after that many rows and the next begins there with a warm-up of its
     own, so that one long episode gives a curve of error against horizon too.
     """
+    require_log(log)
     log = log.with_roles(model.signals)
     if horizon is not None:
         if horizon < 1:

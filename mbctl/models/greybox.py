@@ -16,6 +16,11 @@ Function = Callable[[Any, Any, Any], Mapping[str, Any]]
 Ranges = Mapping[str, tuple[float, float]]
 
 
+class _Named(SimpleNamespace):
+    def __getattr__(self, name: str) -> None:
+        require_known([name], vars(self), "name in the equations:")
+
+
 def physical_model(
     *,
     dt: float,
@@ -52,10 +57,11 @@ def physical_model(
     trace = Trace(len(states) + len(drivers) + len(parameters))
     leaves = (Symbol(trace, index) for index in range(trace.leaves))
     x, u, p = (
-        SimpleNamespace(**{name: next(leaves) for name in names})
-        for names in (states, drivers, parameters)
+        _Named(**{name: next(leaves) for name in names}) for names in (states, drivers, parameters)
     )
     changes = dynamics(x, u, p)
+    if not isinstance(changes, Mapping):
+        raise InputError("the equations must return a dict with an entry for each state")
     if set(changes) != set(states):
         raise InputError(f"the equations give {sorted(changes)}; the states are {sorted(states)}")
     if callable(outputs):

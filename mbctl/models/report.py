@@ -50,7 +50,7 @@ class FitReport(msgspec.Struct, frozen=True, kw_only=True):
                         r.driver,
                         r.output,
                         *("-" if v is None else v for v in (r.gain, r.time_constant, r.dead_time)),
-                        r.kind,
+                        r.kind + " (gain per second)" * (r.kind == "integrates"),
                     )
                     for r in self.responses
                 ),

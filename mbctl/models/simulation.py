@@ -7,7 +7,7 @@ import numpy as np
 
 from mbctl.arrays import Floats, Ints
 from mbctl.errors import InputError, require_known
-from mbctl.logs.log import Log
+from mbctl.logs.log import Log, require_log
 from mbctl.models.model import Model
 from mbctl.models.shooting import Run, Segments
 from mbctl.models.starts import fit_starts
@@ -69,6 +69,7 @@ def _restarts(model: Model, timeline: Timeline) -> Ints:
 
 
 def simulate(model: Model, log: Log, warmup: int | None, solver: str) -> Log:
+    require_log(log)
     log = log.with_roles(model.signals)
     episodes = []
     for episode, outputs in zip(log.episodes, predict(model, log, warmup, solver), strict=True):

@@ -44,7 +44,9 @@ def horizon_plot(scores: Scores | Mapping[str, Scores]) -> Figure:
             panel.plot(median, color=COLOURS[0], ls="--", lw=1, label="median run")
             panel.fill_between(low.index, low, high, alpha=0.15, label="80 % of the runs")
     for panel in axes:
-        if len(named) > 1 or first.diverged:  # such errors span many decades
+        drawn = np.asarray(panel.lines[0].get_ydata(), float)
+        spans_decades = len(named) > 1 or first.diverged
+        if spans_decades and ((drawn > 0) & (drawn < np.inf)).any():
             panel.set_yscale("log")
         else:
             panel.set_ylim(bottom=0)
