@@ -7,6 +7,7 @@ from plants import as_log, linear_frame, linear_model, random_model, steps
 from scipy.integrate import solve_ivp
 
 import mbctl
+from mbctl.models.ensemble import Ensemble
 from mbctl.models.shooting import Run, Segments
 from mbctl.models.timeline import Timeline
 
@@ -79,6 +80,20 @@ def test_the_jacobian_of_a_free_run_matches_differences(monkeypatch):
         (run(point + h).errors - run(point - h).errors) / 2e-6 for h in 1e-6 * np.eye(len(point))
     ]
     np.testing.assert_allclose(jacobian, np.transpose(differences), atol=1e-7)
+
+
+def test_each_member_of_an_ensemble_starts_from_the_readings():
+    a, b = linear_model(A, B), linear_model([[-0.02, 0.5], [0.0, -0.3]], B)
+    both = replace(
+        a,
+        equations=Ensemble(members=(a.equations, b.equations)),
+        parameters=np.append(a.parameters, b.parameters),
+        state_spread=a.state_spread.padded(2),
+        state_noise=np.zeros(4),
+    )
+    log = as_log(linear_frame(A, B, 100, seed=0, noise=0.02)[30:])
+    first, second, mean = (m.simulate(log, warmup=10).to_frame().y0 for m in (a, b, both))
+    np.testing.assert_allclose(mean, (first + second) / 2, atol=1e-12)
 
 
 def test_scores_are_the_errors_of_simulate():

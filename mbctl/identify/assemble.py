@@ -27,14 +27,15 @@ def assemble(
     count = members or max(min(_MEMBERS, _MOST_STATES // best.model.sizes[0]), 1)
     if members is None and (is_linear(best.model) or not _disagree(best, validator)):
         count = 1
-    chosen = _mix(best, tried, min(count, 4))
+    chosen, folds = _mix(best, tried, min(count, 4)), len(best.members)
     # A model has one set of dead times, so the first member settles them for the rest.
-    starts = [(chosen[i % len(chosen)], i) for i in range(count)]
+    starts = [(chosen[i % len(chosen)], (i + i // folds) % folds) for i in range(count)]
+    starts = starts if members else list(dict.fromkeys(starts))
     first, _ = _on_whole_log(best.model, best.recipe, validator.data, data)
     jobs = [
         partial(
             _on_whole_log,
-            candidate.members[i % len(candidate.members)],
+            candidate.members[i],
             replace(candidate.recipe, delays=Delays()),
             validator.data,
             data,

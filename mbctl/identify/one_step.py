@@ -53,9 +53,9 @@ class Transitions:
 
         Squares would let a few extreme steps pick terms that patch them and swing wildly beyond.
         """
-        errors = np.abs(self.errors(model))
-        size = np.sqrt(((errors / (np.median(errors, 0) + 1e-300)) ** 2).mean(1, keepdims=True))
-        return replace(self, weights=(1 + (np.fmin(size, 1e100) / 3) ** 2) ** -0.5)
+        errors = np.fmin(np.abs(self.errors(model)) / model.output_spread.scale, 1e50)
+        squares = ((errors / (np.median(errors, 0) + 1e-12)) ** 2).mean(1, keepdims=True)
+        return replace(self, weights=(1 + squares / 9) ** -0.5)
 
     @property
     def changes(self) -> Floats:

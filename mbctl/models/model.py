@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -120,6 +120,26 @@ class Model:
     def output_tape(self) -> Tape:
         """(x, u) -> y."""
         return record(self.equations.output, self.sizes[:2], self.parameters)
+
+    def members(self) -> list[Model]:
+        """An ensemble's members as models of their own; any other model is its only member."""
+        if not isinstance(self.equations, Ensemble):
+            return [self]
+        found, state, offset = [], 0, 0
+        for member in self.equations.members:
+            states = slice(state, state := state + member.states)
+            weights = slice(offset, offset := offset + member.parameter_count)
+            spread = Spread(**{name: v[states] for name, v in vars(self.state_spread).items()})
+            found.append(
+                replace(
+                    self,
+                    equations=member,
+                    parameters=self.parameters[weights],
+                    state_spread=spread,
+                    state_noise=self.state_noise[states],
+                )
+            )
+        return found
 
     @property
     def named_parameters(self) -> dict[str, float]:

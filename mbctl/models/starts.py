@@ -4,6 +4,7 @@ import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.models.model import Model
+from mbctl.models.physical import Physical
 from mbctl.models.shooting import Run, Segments, add_by_segment
 from mbctl.models.steady import steady_states
 
@@ -15,10 +16,16 @@ def fit_starts(model: Model, segments: Segments) -> Floats:
 
     What the readings leave open stays near the steady state of the first drivers.
     """
-    timeline = segments.timeline
+    timeline, spread = segments.timeline, model.state_spread
+    if len(members := model.members()) > 1:  # together, their errors could cancel for a while
+        return np.hstack([fit_starts(member, segments) for member in members])
     if model.state_is_measured and not np.isnan(timeline.outputs[segments.starts]).any():
         return timeline.outputs[segments.starts]
     prior = steady_states(model, timeline.drivers[segments.starts], iterations=8)
+    if not isinstance(model.equations, Physical):  # a learned state is never far from where it was
+        margin = (spread.upper - spread.lower) / 4
+        seen = (spread.lower - margin <= prior) & (prior <= spread.upper + margin)
+        prior = np.where(seen.all(1, keepdims=True), prior, spread.centre)
     # A long run from a poor guess can diverge or slip a cycle, so the reach grows.
     x, reach = prior, 4
     while True:
