@@ -79,7 +79,9 @@ def cluster(address: str | None) -> Iterator[None]:
     with client, joblib.parallel_config(backend="dask"):
         try:
             client.submit(_alone, int, pure=False).result(timeout=6 * _PATIENCE)
-        except (ImportError, RuntimeError, TimeoutError) as error:
-            reason = str(error).partition("\n")[0] or "no worker answered"
+        except TimeoutError:
+            raise InputError(f"no worker answered on the cluster at {address}") from None
+        except (ImportError, RuntimeError) as error:
+            reason = str(error).partition("\n")[0]
             raise InputError(f"the cluster at {address} cannot run mbctl: {reason}") from None
         yield
