@@ -89,6 +89,55 @@ def test_rates_count_from_the_input_really_applied():
     assert mpc.step({}).inputs["u0"] == pytest.approx(1.15)
 
 
+def closed_loop(mpc, actuator=lambda u, command: command, error=lambda k: 0, steps=200):
+    """The readbacks, the commands, the last output and the last status."""
+    y, u, readbacks, commands = 0.0, 0.0, [], []
+    for k in range(steps):
+        readbacks.append(u + error(k))
+        move = mpc.step({"y0": y, "d0": 0, "u0": readbacks[-1]})
+        commands.append(move.inputs["u0"])
+        u = actuator(u, commands[-1])
+        y = DECAY * y + (1 - DECAY) * u
+    return np.array(readbacks), np.array(commands), y, move.status
+
+
+@pytest.mark.parametrize("bias", [-0.15, -0.05, -0.005, 0.05, 0.15])
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_a_biased_readback_leaves_no_offset(bias, noise):
+    errors = bias * np.random.default_rng(0).normal(1, noise, 200)
+    _, commands, y, status = closed_loop(controller(), error=errors.item)
+    assert np.abs(commands).max() <= 1.3 and np.abs(commands[30:]).max() <= 1
+    assert y == pytest.approx(0.5, abs=5e-3)
+    assert status == "took a constant bias off the readback of u0"
+
+
+def test_a_large_bias_does_not_run_away_and_is_forgotten_when_it_ends():
+    _, commands, y, status = closed_loop(controller(), error=lambda k: -0.4 * (50 < k < 150))
+    assert np.abs(commands).max() < 2 and commands[150] == pytest.approx(0.5, abs=0.01)
+    assert status == "ok" and y == pytest.approx(0.5, abs=5e-3)
+
+
+@pytest.mark.parametrize(
+    "actuator",
+    [
+        lambda u, command, rng: 0.45,
+        lambda u, command, rng: 1.2,
+        lambda u, command, rng: rng.normal(0, 0.003),
+        lambda u, command, rng: u + np.clip(command - u, -0.02, 0.02),
+        lambda u, command, rng: u + 0.3 * (command - u),
+        lambda u, command, rng: u + 0.9 * (command - u),
+        lambda u, command, rng: command + rng.uniform(-0.1, 0.1),
+        lambda u, command, rng: rng.uniform(-1, 1),
+    ],
+)
+def test_a_true_readback_is_not_taken_for_a_bias(actuator):
+    rng = np.random.default_rng(0)
+    readbacks, commands, _, status = closed_loop(
+        controller(), lambda u, command: actuator(u, command, rng), steps=2000
+    )
+    assert np.abs(commands - readbacks).max() <= 0.1 + 1e-12 and "bias" not in status
+
+
 def test_a_limit_that_cannot_be_kept_is_named():
     move = controller().step({"y0": 1.5, "d0": 0, "u0": 1})
     assert move.status == "y0 is or will be above its upper limit"

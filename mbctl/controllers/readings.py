@@ -12,6 +12,7 @@ import numpy as np
 
 from mbctl.arrays import Floats, Ints
 from mbctl.controllers.problem import Problem
+from mbctl.controllers.readback import Readbacks, compare
 from mbctl.controllers.status import Flag
 from mbctl.errors import require_known
 from mbctl.models.compiled.jit import bound, lean
@@ -36,6 +37,7 @@ class _Screen(NamedTuple):
     repeats: Ints
     inputs_then: Floats  # (outputs, inputs): when each output last changed
     input_scale: Floats
+    readbacks: Readbacks
     patience: int
     history: Floats
     outputs: Floats
@@ -59,15 +61,17 @@ class Readings:
         lowest[order] = np.fmin(lowest[order], np.fmin(*limits))
         highest[order] = np.fmax(highest[order], np.fmax(*limits))
         self.history, self.outputs = np.zeros((taps.whole.max() + 2, drivers)), np.zeros(p)
+        width = np.maximum(highest - lowest, scale)
         self._screen = screen = _Screen(
             raw=np.zeros(len(flags)),
-            usual=np.array([lowest, highest, np.maximum(highest - lowest, scale)]),
+            usual=np.array([lowest, highest, width]),
             believed=np.zeros(len(flags)),
             seen=np.zeros_like(flags),
             streak=np.zeros_like(flags),
             repeats=np.zeros_like(flags),
             inputs_then=np.zeros((p, m)),
             input_scale=scale[:m],
+            readbacks=Readbacks.of(problem.limits[:, p:], width[:m]),
             patience=int(_FROZEN + taps.whole.max() + problem.sampled.output_taps.whole.max()),
             history=self.history,
             outputs=self.outputs,
@@ -84,6 +88,7 @@ class Readings:
         screen = self._screen
         screen.believed[:], self._unnamed = self._start, set(self._names[len(screen.input_scale) :])
         screen.seen[:] = screen.streak[:] = screen.repeats[:] = 0
+        screen.readbacks.reset()
 
     def take(self, reading: Mapping[str, Any]) -> None:
         """Note a reading, for `screen()` to judge."""
@@ -149,6 +154,9 @@ def _screen(s: _Screen) -> None:
             usable, s.flags[i] = False, Flag.WILD.value
         if usable and i >= drivers and _is_frozen(s, i, i - drivers):
             usable, s.flags[i] = False, Flag.FROZEN.value
+        if usable and i < len(s.input_scale):
+            s.flags[i] = compare(s.readbacks, i, s.raw[i], s.believed[i])
+            s.raw[i] -= s.readbacks.bias[i]
         if usable:
             s.believed[i], s.seen[i] = s.raw[i], 1
         if i >= drivers:

@@ -19,6 +19,7 @@ class Flag(IntEnum):
     TARGET_BEYOND_DATA = 256
     BAD_TARGET = 512
     BAD_FORECAST = 1024
+    BIASED = 2048
 
 
 _WORDS = {
@@ -27,6 +28,7 @@ _WORDS = {
     Flag.BELOW: "{} is or will be below its lower limit",
     Flag.WILD: "ignored an implausible reading of {}",
     Flag.FROZEN: "ignored {}, which seems frozen",
+    Flag.BIASED: "took a constant bias off the readback of {}",
     Flag.UNREAD: "{} has not been read: assuming its usual value",
     Flag.BAD_TARGET: "ignored a target of {} that is not finite",
     Flag.BAD_FORECAST: "ignored an implausible forecast of {}",
