@@ -89,6 +89,14 @@ def test_rates_count_from_the_input_really_applied():
     assert mpc.step({}).inputs["u0"] == pytest.approx(1.15)
 
 
+def test_a_dropout_of_the_readback_is_ignored_twice():
+    mpc = settled()
+    moves = [mpc.step({"y0": 0.5, "u0": -5}) for _ in range(3)]
+    assert [move.inputs["u0"] for move in moves] == pytest.approx([0.5, 0.5, -4.9], abs=1e-3)
+    assert moves[0].status == "ignored an implausible reading of u0"
+    assert controller().step({"u0": -5}).inputs["u0"] == pytest.approx(-4.9)
+
+
 def closed_loop(mpc, actuator=lambda u, command: command, error=lambda k: 0, steps=200):
     """The readbacks, the commands, the last output and the last status."""
     y, u, readbacks, commands = 0.0, 0.0, [], []

@@ -19,7 +19,8 @@ from mbctl.models.compiled.jit import bound, lean
 
 # Distances outside a signal's range and its last value, in widths of that range.
 _NEAR = 1.0  # believed at once
-_FIRST = 3.0  # the same, for an input with no command yet to compare it with
+_NEAR_INPUT = 0.5  # the same for an input, whose command goes wherever it is believed to be
+_FAR_INPUT = 3.0  # an input is believed up to here at first, or once it persists
 _FAR = 10.0  # a disturbance or an output is believed up to here once it persists
 _PERSISTS = 3  # readings
 _FROZEN = 50  # equal readings, beyond any dead time, while an input moves by half its scale
@@ -123,10 +124,9 @@ def _is_wild(s: _Screen, i: int) -> bool:
     for sentinel in _SENTINELS:
         if abs(value) == sentinel and outside > 0.1:
             return True
-    if i < len(s.input_scale):
-        return bool(outside > (_NEAR if s.seen[i] else _FIRST))
-    s.streak[i] = s.streak[i] + 1 if _NEAR < outside <= _FAR else 0
-    return bool(outside > (_FAR if s.streak[i] >= _PERSISTS or not s.seen[i] else _NEAR))
+    near, far = (_NEAR_INPUT, _FAR_INPUT) if i < len(s.input_scale) else (_NEAR, _FAR)
+    s.streak[i] = s.streak[i] + 1 if near < outside <= far else 0
+    return bool(outside > (far if s.streak[i] >= _PERSISTS or not s.seen[i] else near))
 
 
 @lean
