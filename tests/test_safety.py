@@ -146,6 +146,21 @@ def test_a_true_readback_is_not_taken_for_a_bias(actuator):
     assert np.abs(commands - readbacks).max() <= 0.1 + 1e-12 and "bias" not in status
 
 
+def test_an_input_that_does_not_follow_is_named():
+    assert closed_loop(controller(), lambda u, command: 0, steps=10)[3] == "ok"
+    assert closed_loop(controller(), lambda u, command: 0)[3] == "u0 is not following its command"
+
+
+@pytest.mark.parametrize("gap", [1, 30])
+def test_an_output_that_falls_silent_is_named(gap):
+    mpc = controller()
+    for k in range(10 * gap + 1):
+        assert mpc.step({"d0": 0, "u0": 0.5, "y0": np.nan if k % gap else 0.5}).status == "ok"
+    statuses = [mpc.step({}).status for _ in range(10 * gap + 20)]
+    assert statuses[10 * gap - 1] == "ok" and "y0 has not been read" in statuses[-1]
+    assert mpc.step({"y0": 0.5}).status == "ok"
+
+
 def test_a_limit_that_cannot_be_kept_is_named():
     move = controller().step({"y0": 1.5, "d0": 0, "u0": 1})
     assert move.status == "y0 is or will be above its upper limit"

@@ -18,6 +18,7 @@ _SAME = 0.25  # of the mismatch, by which it may vary
 _FEWEST = 5  # readings that show a bias
 _CHANCE = 1e-7  # that unrelated mismatches agree so well; so a noisy readback takes longer
 _MEMORY = 30  # readings
+_ASTRAY, _LONG = 0.01, 20  # widths (or half a move, if less) and readings: not following
 
 
 class Readbacks(NamedTuple):
@@ -25,21 +26,22 @@ class Readbacks(NamedTuple):
 
     limits: Floats  # (2, inputs)
     width: Floats
+    reach: Floats  # in one sample
     last: Floats  # the readback, NaN before the first
     bias: Floats  # 0 for none
+    astray: Floats  # readings in a row that were well above the command, or (negative) below
     run: Floats  # its length
     mean: Floats  # of its mismatches
     mismatches: Floats  # (2, inputs): its least and greatest
     asked: Floats  # the same, of the command less the readback before
 
     @classmethod
-    def of(cls, limits: Floats, width: Floats) -> "Readbacks":
-        return cls(
-            limits.copy(), width.copy(), *np.zeros((4, len(width))), *np.zeros((2, *limits.shape))
-        )
+    def of(cls, limits: Floats, width: Floats, reach: Floats) -> "Readbacks":
+        counts, extremes = np.zeros((5, len(width))), np.zeros((2, *limits.shape))
+        return cls(limits.copy(), width.copy(), reach, *counts, *extremes)
 
     def reset(self) -> None:
-        self.last[:], self.bias[:], self.run[:] = np.nan, 0, 0
+        self.last[:], self.bias[:], self.astray[:], self.run[:] = np.nan, 0, 0, 0
 
 
 @lean
@@ -48,7 +50,7 @@ def compare(r: Readbacks, j: int, readback: float, command: float) -> int:
     mismatch, asked = readback - command, command - r.last[j]
     r.last[j] = readback
     if np.isnan(asked) or abs(mismatch) <= _NEGLIGIBLE * r.width[j]:
-        r.run[j] = r.bias[j] = 0.0
+        r.run[j] = r.bias[j] = r.astray[j] = 0.0
         return 0
     stale = r.run[j] >= _MEMORY and not r.bias[j]
     if not r.run[j] or stale or abs(mismatch - r.mean[j]) > _SAME * abs(r.mean[j]):
@@ -62,6 +64,13 @@ def compare(r: Readbacks, j: int, readback: float, command: float) -> int:
     _widen(r.asked, j, asked)
     if r.bias[j] or _is_bias(r, j, command):
         r.bias[j] = r.mean[j]
+    left = mismatch - r.bias[j]
+    if abs(left) <= min(_ASTRAY * r.width[j], r.reach[j] / 2) or left * r.astray[j] < 0:
+        r.astray[j] = 0.0
+    else:
+        r.astray[j] += np.sign(left)
+    if abs(r.astray[j]) >= _LONG:
+        return Flag.NOT_FOLLOWING.value
     return Flag.BIASED.value if r.bias[j] else 0
 
 

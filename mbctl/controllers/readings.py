@@ -24,6 +24,8 @@ _FAR_INPUT = 3.0  # an input is believed up to here at first, or once it persist
 _FAR = 10.0  # a disturbance or an output is believed up to here once it persists
 _PERSISTS = 3  # readings
 _FROZEN = 50  # equal readings, beyond any dead time, while an input moves by half its scale
+_SILENT_GAPS, _SILENT_SAMPLES = 10, 20  # an output that is unread for both is named
+_FIRST_GAP = 5.0  # samples, taken as usual until an output has been read twice
 _SENTINELS = (999.0, 999.9, 9999.0, 99999.0, 999999.0, 32767.0, 32768.0, 65535.0)
 
 
@@ -37,6 +39,9 @@ class _Screen(NamedTuple):
     streak: Ints  # doubtful readings in a row
     repeats: Ints
     inputs_then: Floats  # (outputs, inputs): when each output last changed
+    unread: Ints  # by output: samples since it last arrived
+    arrivals: Ints  # by output
+    gap: Floats  # by output: the usual samples between them
     input_scale: Floats
     readbacks: Readbacks
     patience: int
@@ -71,8 +76,11 @@ class Readings:
             streak=np.zeros_like(flags),
             repeats=np.zeros_like(flags),
             inputs_then=np.zeros((p, m)),
+            unread=np.zeros(p, np.int64),
+            arrivals=np.zeros(p, np.int64),
+            gap=np.zeros(p),
             input_scale=scale[:m],
-            readbacks=Readbacks.of(problem.limits[:, p:], width[:m]),
+            readbacks=Readbacks.of(problem.limits[:, p:], width[:m], problem.reach),
             patience=int(_FROZEN + taps.whole.max() + problem.sampled.output_taps.whole.max()),
             history=self.history,
             outputs=self.outputs,
@@ -89,6 +97,7 @@ class Readings:
         screen = self._screen
         screen.believed[:], self._unnamed = self._start, set(self._names[len(screen.input_scale) :])
         screen.seen[:] = screen.streak[:] = screen.repeats[:] = 0
+        screen.unread[:], screen.arrivals[:], screen.gap[:] = 0, 0, _FIRST_GAP
         screen.readbacks.reset()
 
     def take(self, reading: Mapping[str, Any]) -> None:
@@ -142,6 +151,16 @@ def _is_frozen(s: _Screen, i: int, output: int) -> bool:
 
 
 @lean
+def _is_silent(s: _Screen, output: int, arrived: bool) -> bool:
+    s.unread[output] += 1
+    if arrived:
+        if s.arrivals[output]:
+            s.gap[output] += (s.unread[output] - s.gap[output]) / min(s.arrivals[output], 10)
+        s.unread[output], s.arrivals[output] = 0, s.arrivals[output] + 1
+    return bool(s.unread[output] > max(_SILENT_GAPS * s.gap[output], _SILENT_SAMPLES))
+
+
+@lean
 def _screen(s: _Screen) -> None:
     ages, drivers = s.history.shape
     for j in range(drivers):
@@ -150,6 +169,8 @@ def _screen(s: _Screen) -> None:
         s.history[0, j] = s.believed[j]
     for i in range(len(s.raw)):
         usable, s.flags[i] = not np.isnan(s.raw[i]), 0
+        if i >= drivers and _is_silent(s, i - drivers, usable):
+            s.flags[i] = Flag.SILENT.value
         if usable and _is_wild(s, i):
             usable, s.flags[i] = False, Flag.WILD.value
         if usable and i >= drivers and _is_frozen(s, i, i - drivers):

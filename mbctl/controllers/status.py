@@ -20,6 +20,8 @@ class Flag(IntEnum):
     BAD_TARGET = 512
     BAD_FORECAST = 1024
     BIASED = 2048
+    SILENT = 4096
+    NOT_FOLLOWING = 8192
 
 
 _WORDS = {
@@ -29,6 +31,8 @@ _WORDS = {
     Flag.WILD: "ignored an implausible reading of {}",
     Flag.FROZEN: "ignored {}, which seems frozen",
     Flag.BIASED: "took a constant bias off the readback of {}",
+    Flag.NOT_FOLLOWING: "{} is not following its command",
+    Flag.SILENT: "{} has not been read for unusually long: running on the model",
     Flag.UNREAD: "{} has not been read: assuming its usual value",
     Flag.BAD_TARGET: "ignored a target of {} that is not finite",
     Flag.BAD_FORECAST: "ignored an implausible forecast of {}",
