@@ -246,3 +246,17 @@ def test_the_study_resumes(command):
     stamps = {path: path.stat().st_mtime_ns for path in Path("study/cells").iterdir()}
     assert json.loads(command(line)[1])["results"] == rows
     assert stamps == {path: path.stat().st_mtime_ns for path in Path("study/cells").iterdir()}
+
+
+def test_the_bands_allow_for_a_model_fitted_on_the_same_log():
+    covered = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        truth = linear_frame([[-0.12]], [[0.12]], 400, seed=seed, hold=13)
+        errors = np.where(rng.random(400) < 0.3, rng.normal(0, 0.05, 400), np.nan)
+        log = as_log(truth.assign(y0=truth.y0 + errors))
+        bands = mbctl.reconstruct(log, mbctl.fit(log, degree=1, hidden=0, jobs=1)).with_bands()
+        frame = bands.to_frame()
+        covered.append(truth.y0.between(frame.y0_lower, frame.y0_upper).mean())
+        assert (frame.y0_upper - frame.y0_lower).mean() < 0.06
+    assert np.mean(covered) > 0.88

@@ -108,6 +108,7 @@ def reconstruct(
             message = f"{name!r} has no reading: it comes from the model, with wide bands"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         elif smoothed:
+            variances[:, i] += noise[i] ** 2 * _absorbed(model, own.stop - own.start)
             levels[name], outliers[name] = float(noise[i]), int((smoothed.trust[own] < 0.5).sum())
     times = [dt * np.arange(count) for count in counts]
     centre, lower, upper = _regular(log, model, grid, times, outputs, variances)
@@ -120,6 +121,17 @@ def reconstruct(
         outliers=outliers,
         reconstructor=None if isinstance(chosen, str) else chosen,
     )
+
+
+def _absorbed(model: Model, readings: int) -> float:
+    """The share of an output's noise variance that a fit to these readings would have taken up.
+
+    It is error in the parameters, which those readings cannot show. Least squares takes up one
+    reading's worth for each parameter; a regularised network uses far fewer than it has.
+    """
+    if not model.report.verdict:  # not fitted
+        return 0.0
+    return float(min(len(model.parameters) / model.sizes[2], np.sqrt(readings)) / readings)
 
 
 def _chosen(
