@@ -1,7 +1,7 @@
 """The error that a user's own mistake raises."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 class InputError(ValueError):
@@ -18,6 +18,17 @@ def require_known(names: Iterable[str], known: Iterable[str], what: str) -> None
         hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
         listed = ", ".join(known[:12]) + (", ..." if len(known) > 12 else "")
         raise InputError(f"unknown {what} {name!r}{hint}; the choices are: {listed or 'none'}")
+
+
+def require_kind(kind: type, wanted: str, **given: object) -> None:
+    """Raise for the first argument that is not a `kind`, which `wanted` puts in words."""
+    for name, value in given.items():
+        if not isinstance(value, kind):
+            raise InputError(f"{name} must be {wanted}, not of type {type(value).__name__}")
+
+
+def require_by_name(**given: object) -> None:
+    require_kind(Mapping, "a dict by signal name", **given)
 
 
 def require_seed(seed: int) -> None:

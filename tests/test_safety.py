@@ -3,13 +3,14 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from plants import linear_model
+from plants import as_log, linear_frame, linear_model
 
 import mbctl
 from mbctl.controllers.solvers.newton import RealTimeIteration
 from mbctl.experiments.abuse import abuse
 
 DECAY = np.exp(-0.2)
+FRAME = linear_frame([[-0.2]], [[0.2]], 50, seed=0)
 
 
 class Failing(RealTimeIteration):
@@ -196,3 +197,23 @@ def test_a_time_budget_stops_the_iterations(monkeypatch):
     move = mpc.step({"y0": 0, "d0": 0, "u0": 0})
     assert move.status == "solver stopped before it converged; over the time budget"
     assert next(ticks) < 10 and move.inputs["u0"] == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: mbctl.MPC("file.mbctl"), "mbctl.load"),
+        (lambda: controller(targets=76), "targets must be a dict"),
+        (lambda: controller(rate_limits=1), "rate_limits must be a dict"),
+        (lambda: controller(limits=(0, 1)), "limits must be a dict"),
+        (lambda: controller(estimator="kalman"), "estimator must be a KalmanFilter"),
+        (lambda: mbctl.KalmanFilter(noise=0.1), "noise must be a dict"),
+        (lambda: controller().step([70, 50]), "reading must be a dict"),
+        (lambda: controller().step({}, targets=76), "targets must be a dict"),
+        (lambda: mbctl.reconstruct(FRAME, controller().model), "read_log"),
+        (lambda: mbctl.reconstruct(as_log(FRAME), "file.mbctl"), "mbctl.load"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(call, message):
+    with pytest.raises(mbctl.InputError, match=message):
+        call()

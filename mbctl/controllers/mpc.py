@@ -20,10 +20,10 @@ from mbctl.controllers.settings import Limits, with_levels
 from mbctl.controllers.situation import Situation, Solver
 from mbctl.controllers.status import Flag, describe
 from mbctl.controllers.terminal import SteadyState
-from mbctl.errors import require_known
+from mbctl.errors import require_by_name, require_kind, require_known
 from mbctl.estimate.kalman import KalmanFilter
 from mbctl.estimate.protocol import Estimator
-from mbctl.models.model import Model
+from mbctl.models.model import Model, require_model
 from mbctl.models.sampled import Sampled
 
 # Each is imported when it is asked for, as some bring in torch or CasADi.
@@ -73,6 +73,19 @@ class MPC:
         safe_inputs: Mapping[str, float] | None = None,
         estimator: Estimator | None = None,
     ) -> None:
+        require_model(model)
+        by_name = {
+            "targets": targets,
+            "weights": weights,
+            "move_weights": move_weights,
+            "limits": limits,
+            "rate_limits": rate_limits,
+            "levels": levels,
+            "safe_inputs": safe_inputs,
+        }
+        require_by_name(**{name: given for name, given in by_name.items() if given is not None})
+        self._estimator = estimator or KalmanFilter()
+        require_kind(Estimator, "a KalmanFilter() or a reconstructor", estimator=self._estimator)
         model = with_levels(model, levels) if levels else model
         self.model, self.signals = model, model.signals
         self.dt = model.dt if dt is None else dt
@@ -104,7 +117,6 @@ class MPC:
             targets={**dict.fromkeys(weighted_inputs, 0.0), **(targets or {})},
             terminal_cost=terminal_cost,
         )
-        self._estimator = estimator or KalmanFilter()
         if not callable(solver):
             name = solver or ("sampling" if problem.levels.size or problem.ends else "rti")
             require_known([name], SOLVERS, "solver")
@@ -135,9 +147,13 @@ class MPC:
         """
         deadline = perf_counter() + self.problem.time_budget
         readings, guard = self._readings, self._guard
-        readings.take(reading)
-        bad_targets = self._schedule.aim(targets) if targets else ()
-        bad_forecasts = self._schedule.foresee(forecast) if forecast else ()
+        try:
+            readings.take(reading)
+            bad_targets = self._schedule.aim(targets) if targets else ()
+            bad_forecasts = self._schedule.foresee(forecast) if forecast else ()
+        except (AttributeError, TypeError):  # checked only now, to keep the step fast
+            require_by_name(reading=reading, targets=targets or {}, forecast=forecast or {})
+            raise
         readings.screen()
         if not self._started:
             self._start()

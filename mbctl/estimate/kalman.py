@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mbctl.arrays import Floats, Ints
-from mbctl.errors import InputError
+from mbctl.errors import InputError, require_by_name
 from mbctl.estimate.system import System, sensor_noise
 from mbctl.models.compiled.jit import bound, kernel, lean
 from mbctl.models.compiled.machine import Tape, evaluate, new_registers
@@ -36,6 +36,7 @@ class KalmanFilter:
     drift: float = 0.7
 
     def __post_init__(self) -> None:
+        require_by_name(noise=self.noise)
         if not 0 <= self.drift < np.inf:
             raise InputError(f"drift must be 0 or more, not {self.drift}")
 

@@ -1,6 +1,6 @@
 """What a controller needs of an estimator."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from mbctl.arrays import Floats
 from mbctl.models.sampled import Sampled
@@ -20,6 +20,7 @@ class Tracker(Protocol):
         """
 
 
+@runtime_checkable
 class Estimator(Protocol):
     def start(self, sampled: Sampled) -> Tracker:
         """Begin a run with nothing known."""

@@ -15,8 +15,8 @@ from mbctl.estimate.prn.reconstructor import Reconstructor
 from mbctl.estimate.prn.sequences import Sequences
 from mbctl.estimate.smoother.smooth import smooth
 from mbctl.estimate.system import sensor_noise
-from mbctl.logs.log import Log
-from mbctl.models.model import Model
+from mbctl.logs.log import Log, require_log
+from mbctl.models.model import Model, require_model
 from mbctl.progress import Progress, part, silent
 
 METHODS = ("smoother", *FORMS)
@@ -76,6 +76,7 @@ def reconstruct(
     `method` is "smoother" (the default), a form of PRN-NCDE to train on `log`, such as
     "prn-ncde", or a trained reconstructor. That may also take the place of `model`.
     """
+    require_log(log)
     model, chosen = _chosen(model, method)
     dt = model.dt if dt is None else dt
     if not 0 < dt < np.inf:
@@ -142,6 +143,7 @@ def _chosen(
     if isinstance(model, Reconstructor):
         method = model if method in (None, "prn-ncde") else method
         model = model.model
+    require_model(model)
     if isinstance(method, Reconstructor):
         own, given = method.signals, model.signals
         if (own.drivers, own.outputs) != (given.drivers, given.outputs):

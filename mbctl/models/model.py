@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mbctl.arrays import Floats
-from mbctl.errors import InputError, require_known
+from mbctl.errors import InputError, require_kind, require_known
 from mbctl.files import PathLike
 from mbctl.logs.log import Log
 from mbctl.logs.signals import Signals
@@ -210,6 +210,10 @@ class Model:
         from mbctl.models.storage import save
 
         save(self, path)
+
+
+def require_model(model: object) -> None:
+    require_kind(Model, "a Model (`mbctl.load` reads one from a file)", model=model)
 
 
 def _require_numbers(name: str, values: Floats, size: int) -> None:
