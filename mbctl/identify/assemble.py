@@ -7,6 +7,7 @@ import numpy as np
 
 from mbctl.identify.data import Data
 from mbctl.identify.free_run import rms_by_output
+from mbctl.identify.stress import disagreement
 from mbctl.identify.structure import fenode, is_linear
 from mbctl.identify.training import Delays, Errors, effort, score
 from mbctl.identify.validation import Candidate, Recipe, Validator
@@ -54,9 +55,7 @@ def assemble(
 
 
 def _disagree(best: Candidate, validator: Validator) -> bool:
-    with np.errstate(all="ignore"):
-        outputs = np.array([validator.stress.outputs(member) for member in best.members])
-        spread = np.sqrt(outputs.var(0, ddof=1).mean(0))
+    spread = disagreement([validator.stress.outputs(m, "backwards") for m in best.members])
     return bool(score(spread, best.model) > _DISAGREEMENT * best.error)
 
 
@@ -78,7 +77,8 @@ def _mix(best: Candidate, tried: list[Candidate], count: int) -> list[Candidate]
 
 def _averaged(chosen: list[Candidate]) -> Candidate:
     values = np.mean([each.errors.values for each in chosen], 0)
-    return replace(chosen[0], errors=replace(chosen[0].errors, values=values))
+    doubt = np.mean([each.doubt for each in chosen], 0)
+    return replace(chosen[0], errors=replace(chosen[0].errors, values=values), doubt=doubt)
 
 
 def _on_whole_log(

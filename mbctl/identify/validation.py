@@ -10,7 +10,7 @@ import numpy as np
 
 from mbctl.arrays import Bools, Floats
 from mbctl.identify.data import Data, Fold, Stretches
-from mbctl.identify.stress import Stress
+from mbctl.identify.stress import Stress, disagreement
 from mbctl.identify.training import (
     Delays,
     Errors,
@@ -57,6 +57,7 @@ class Candidate:
     members: list[Model]  # one for each fold
     recipe: Recipe
     errors: Errors
+    doubt: Floats  # how far the members disagree on what other inputs would have done
     wild: bool = False  # a member blew up under stress
 
     @property
@@ -65,7 +66,7 @@ class Candidate:
 
     @cached_property
     def error(self) -> float:
-        return np.inf if self.wild else score(self.errors.rms, self.model)
+        return np.inf if self.wild else score(np.hypot(self.errors.rms, self.doubt), self.model)
 
     def beats(self, other: Candidate, margin: float = 0.02, certainty: float = 0.0) -> bool:
         """By a share `margin` overall, and by `certainty` standard errors over blocks of rows."""
@@ -115,12 +116,15 @@ class Validator:
             for model, fold in zip(members, self.folds, strict=True)
         ]
         results = run_all(jobs, self.jobs if self.spent > _WORKER_START else 1)
-        models, errors, excursions, efforts = zip(*results, strict=True)
+        models, errors, answers, excursions, efforts = zip(*results, strict=True)
         self.spent += sum(efforts)
+        integrates = getattr(models[0].equations, "integrators", ())
         return Candidate(
             members=list(models),
             recipe=recipe,
             errors=Errors.joined(list(errors)),
+            # A plant that integrates is logged under feedback, so held-out rows repeat the rest.
+            doubt=disagreement(answers) if integrates else np.zeros(models[0].sizes[2]),
             wild=max(excursions) > self.furthest,
         )
 
@@ -150,7 +154,7 @@ def _error(candidate: Candidate) -> float:
 
 def _train_fold(
     model: Model, data: Data, fold: Fold, recipe: Recipe, stress: Stress
-) -> tuple[Model, Errors, float, float]:
+) -> tuple[Model, Errors, Floats, float, float]:
     run, effort = recipe.train(model, data, fold.train)
     errors = held_out_errors(run.model, data, fold.held_out)
-    return run.model, errors, stress.excursion(run.model), effort + 0.02
+    return run.model, errors, stress.answer(run.model), stress.excursion(run.model), effort + 0.02
