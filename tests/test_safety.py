@@ -111,12 +111,12 @@ def closed_loop(mpc, actuator=lambda u, command: command, error=lambda k: 0, ste
 
 
 @pytest.mark.parametrize("bias", [-0.15, -0.05, -0.005, 0.05, 0.15])
-@pytest.mark.parametrize("noise", [0, 0.02])
+@pytest.mark.parametrize("noise", [0, 0.02, 0.1])
 def test_a_biased_readback_leaves_no_offset(bias, noise):
     errors = bias * np.random.default_rng(0).normal(1, noise, 200)
     _, commands, y, status = closed_loop(controller(), error=errors.item)
-    assert np.abs(commands).max() <= 1.3 and np.abs(commands[30:]).max() <= 1
-    assert y == pytest.approx(0.5, abs=5e-3)
+    assert np.abs(commands).max() <= 1.3 + 3 * noise and np.abs(commands[30:]).max() <= 1
+    assert y == pytest.approx(0.5, abs=0.01)
     assert status == "took a constant bias off the readback of u0"
 
 

@@ -26,6 +26,7 @@ class _Guarded(NamedTuple):
     terms: Floats  # as in `Problem`
     safe: Floats  # NaN to hold
     drivers: Floats
+    unproven_bias: Floats  # by input: its readback less `drivers`, where that may be the truth
     outputs: Floats
     flags: Ints
 
@@ -65,6 +66,7 @@ class Guard:
             terms=problem.terms,
             safe=np.array([safe_inputs.get(name, np.nan) for name in inputs], float),
             drivers=readings.drivers,
+            unproven_bias=readings.unproven_bias,
             outputs=readings.outputs,
             flags=flags,
         )
@@ -136,6 +138,7 @@ def _command(g: _Guarded, levels: Floats, j: int, wanted: float) -> float:
     last, reach = g.drivers[j], g.terms[len(g.terms) - len(g.delays) + j, UPPER]
     if not lower - 1e-6 * abs(lower) <= last <= upper + 1e-6 * abs(upper):  # beyond float32's error
         g.flags[j] |= Flag.RETURNING.value
-    lower = min(max(lower, last - reach), last + reach)
-    upper = min(max(upper, last - reach), last + reach)
+    least = last - reach + max(g.unproven_bias[j], 0.0)
+    most = last + reach + min(g.unproven_bias[j], 0.0)
+    lower, upper = min(max(lower, least), most), min(max(upper, least), most)
     return nearest_level(levels, j, min(max(wanted, lower), upper), lower, upper)

@@ -87,6 +87,7 @@ class Readings:
             flags=flags,
         )
         self.drivers, self.seen, self.usual = screen.believed[:drivers], screen.seen, screen.usual
+        self.unproven_bias = screen.readbacks.unproven
         self._start = np.concatenate([model.driver_spread.centre, model.output_spread.centre])
         self._start[:m] = np.clip(self._start[:m], *problem.limits[:, p:])
         self.screen = bound(_screen, screen)
