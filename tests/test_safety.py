@@ -120,6 +120,12 @@ def test_a_biased_readback_leaves_no_offset(bias, noise):
     assert status == "took a constant bias off the readback of u0"
 
 
+@pytest.mark.parametrize("bias", [-0.15, 0.15])
+def test_a_very_noisy_biased_readback_does_not_run_away(bias):
+    errors = bias * np.random.default_rng(0).normal(1, 0.2, 2000)
+    assert np.abs(closed_loop(controller(), error=errors.item, steps=2000)[1]).max() < 2.5
+
+
 def test_a_large_bias_does_not_run_away_and_is_forgotten_when_it_ends():
     _, commands, y, status = closed_loop(controller(), error=lambda k: -0.4 * (50 < k < 150))
     assert np.abs(commands).max() < 2 and commands[150] == pytest.approx(0.5, abs=0.01)

@@ -58,7 +58,8 @@ def compare(r: Readbacks, j: int, readback: float, command: float) -> int:
         r.run[j] = r.bias[j] = r.unproven[j] = r.astray[j] = 0.0
         return 0
     stale = r.run[j] >= _MEMORY and not r.bias[j]
-    same = (2 * _SAME if r.bias[j] else _SAME) * abs(r.mean[j])
+    outside = not r.limits[0, j] <= command <= r.limits[1, j]
+    same = (2 * _SAME if r.bias[j] else 1.0 if outside else _SAME) * abs(r.mean[j])
     if not r.run[j] or stale or abs(mismatch - r.mean[j]) > same:
         r.run[j] = r.bias[j] = r.unproven[j] = 0.0
         r.mismatches[0, j] = r.mismatches[1, j] = mismatch
@@ -68,7 +69,7 @@ def compare(r: Readbacks, j: int, readback: float, command: float) -> int:
         r.asked[0, j] = r.asked[1, j] = asked
     _widen(r.mismatches, j, mismatch)
     _widen(r.asked, j, asked)
-    _judge(r, j, command)
+    _judge(r, j, command, outside)
     if abs(readback - r.origin[j]) > abs(r.bias[j]) / 2:
         r.origin[j] = np.inf
     shown = r.bias[j] if not r.unproven[j] or np.isinf(r.origin[j]) else 0.0
@@ -88,16 +89,18 @@ def _widen(extremes: Floats, j: int, value: float) -> None:
 
 
 @lean
-def _judge(r: Readbacks, j: int, command: float) -> None:
+def _judge(r: Readbacks, j: int, command: float, outside: bool) -> None:
     size, spread = abs(r.mean[j]), r.mismatches[1, j] - r.mismatches[0, j]
     if not r.bias[j]:
-        if r.run[j] < _FEWEST or (spread / size) ** (r.run[j] - 1) > _CHANCE:
+        agree = r.run[j] >= _FEWEST and (spread / size) ** (r.run[j] - 1) <= _CHANCE
+        if not (agree or (outside and r.run[j] >= 2 * _FEWEST)):  # noise is no leave to run away
             return
-        if size > _SMALL * r.width[j] and r.limits[0, j] <= command <= r.limits[1, j]:
+        if size > _SMALL * r.width[j] and not outside:
             return  # a large one is believed until it drives the command out of its limits
     least, most, blur = r.asked[0, j], r.asked[1, j], 2 * spread + _NEGLIGIBLE * r.width[j]
     largest = max(most, -least)
-    margin = blur * _FEWEST / r.run[j]  # noise adds nothing to the distance that a readback covers
+    # Noise adds nothing to the distance that a readback covers. Inside the limits we can wait.
+    margin = blur * (1 if outside else _FEWEST) / r.run[j]
     between = min(-most, 0.0) - margin <= r.mean[j] <= max(-least, 0.0) + margin
     if (r.bias[j] and not r.unproven[j]) or not between or most - least > blur * largest / size:
         r.bias[j], r.unproven[j] = r.mean[j], 0.0

@@ -53,6 +53,7 @@ class _Screen(NamedTuple):
 class Readings:
     """After `take`: `drivers` as they are now, `outputs` (NaN for none), and `history`, which is
     (age, drivers) with row 0 over the last period. The controller writes its commands in `drivers`.
+    An input is its readback less any bias, of which `unproven_bias` is still on trial.
     """
 
     def __init__(self, problem: Problem, flags: Ints) -> None:
