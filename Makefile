@@ -19,6 +19,6 @@ test: .venv/ready
 	touch $@
 
 # numba does not notice that a cached kernel calls one whose file has changed.
-.venv/ready: .venv/installed $(shell grep -rlE '^@(kernel|intrinsic)' mbctl --include='*.py')
+.venv/ready: .venv/installed $(shell grep -rlE '^@(kernel|lean|intrinsic)' mbctl --include='*.py')
 	find mbctl -name '*.nb[ic]' -delete
 	touch $@

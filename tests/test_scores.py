@@ -63,7 +63,8 @@ def test_a_run_that_diverges_between_readings_and_returns_has_diverged():
     model = replace(linear_model([[-1.0]], [[1.0]]), state_is_measured=True)
     frame = pd.DataFrame({"time": np.arange(40.0), "u0": 0.0, "y0": np.nan})
     frame.loc[2, "u0"], frame.loc[[0, 39], "y0"] = 1e9, 0.0
-    assert mbctl.evaluate(model, as_log(frame)).diverged == 1
+    log = mbctl.read_log(frame, inputs="u0", outputs="y0", as_is=True)  # 1e9 is no sentinel here
+    assert mbctl.evaluate(model, log).diverged == 1
 
 
 def test_windows_keep_a_driver_that_is_logged_only_when_it_changes():

@@ -43,8 +43,6 @@ class Recipe:
 
     @classmethod
     def of(cls, options: Options) -> "Recipe":
-        if options.tolerance is not None:
-            raise InputError("the method 'adam' takes no tolerance: it runs all its epochs")
         names = "degree", "hidden", "epochs", "loss", "device"
         return cls(**{k: v for k in names if (v := getattr(options, k)) is not None})
 

@@ -65,7 +65,9 @@ class Options:
         require_known([self.method], ("levenberg-marquardt", "adam"), "method")
         if self.method == "adam":
             if self.rules_out_measured_states or self.regularisation or self.tolerance:
-                raise InputError("the method 'adam' takes degree, hidden, epochs, loss and device")
+                raise InputError(
+                    "the method 'adam' takes only degree, hidden, epochs, loss and device"
+                )
             return  # it checks those, and its size
         for name in ("epochs", "loss", "device"):
             if getattr(self, name) is not None:
