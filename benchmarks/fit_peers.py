@@ -18,27 +18,29 @@ import mbctl
 
 HERE = Path(__file__).parent
 STRUCTURE = {"states": 2, "hidden": 8}
-# The peers' settings did best on the last fifth of each training record.
+# The peers' settings are lightly tuned: see docs/benchmarks/plant-data.md.
 CASES = {
     "cascaded_tanks": {
         "feedthrough": False,
+        "regularisation": 0.1,
         "jax_sysid": {"decay": 1e-4, "adam": 1000, "lbfgs": 1000},
-        "deepsi": {"lags": 10, "length": 60, "iterations": 2000},
+        "deepsi": {"lags": 10, "length": 60, "iterations": 500},
     },
     "silverbox": {
         "feedthrough": True,
-        "jax_sysid": {"decay": 1e-8, "adam": 200, "lbfgs": 1000},
-        "deepsi": {"lags": 20, "length": 30, "iterations": 4000},
+        "regularisation": 0.01,
+        "jax_sysid": {"decay": 1e-8, "adam": 100, "lbfgs": 300},
+        "deepsi": {"lags": 20, "length": 30, "iterations": 1000},
     },
 }
 
 
-def ours(plant, test, feedthrough, seed):
+def ours(plant, test, seed, **given):
     log, test = (
         mbctl.read_log(f, inputs=["u"], outputs=["y"], time="time_s") for f in (plant.train, test)
     )
     start = time.perf_counter()
-    model = mbctl.fit(log, seed=seed, degree=1, feedthrough=feedthrough, members=1, **STRUCTURE)
+    model = mbctl.fit(log, seed=seed, degree=1, members=1, **STRUCTURE, **given)
     seconds = time.perf_counter() - start
     return {"seconds": seconds, "rmse": mbctl.evaluate(model, test, warmup=plant.warmup).rmse["y"]}
 
@@ -68,7 +70,11 @@ def main():
         test, feedthrough = next(iter(plant.tests.values())), case["feedthrough"]
         shared = STRUCTURE | {"feedthrough": feedthrough, "warmup": plant.warmup}
         for seed in range(arguments.seeds):
-            runs.setdefault("mbctl", []).append(ours(plant, test, feedthrough, seed))
+            # The peers are told their weight decay, and have no dead time to look for.
+            told = {"regularisation": case["regularisation"], "dead_time": {}}
+            for tool, given in {"mbctl, searching": {}, "mbctl": told}.items():
+                result = ours(plant, test, seed, feedthrough=feedthrough, **given)
+                runs.setdefault(tool, []).append(result)
             for tool in ("jax_sysid", "deepsi"):
                 if python := getattr(arguments, tool):
                     settings = shared | case[tool] | {"seed": seed}

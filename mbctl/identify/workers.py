@@ -46,10 +46,12 @@ def _alone(job: Callable[[], Result]) -> Result:
 def _parallel(jobs: Iterable[Callable[[], Any]], workers: int, return_as: str) -> Any:
     if workers == 0:
         raise InputError("jobs must be 1 or more, or -1 for every core")
+    calls = [joblib.delayed(_alone)(job) for job in jobs]
+    busy = max(min(joblib.effective_n_jobs(workers), len(calls)), 1)  # an idle one costs memory
     # Dask's backend ignores n_jobs, but a job that asks for one worker means to stay where it is.
-    where = {"backend": "sequential"} if workers == 1 else {"n_jobs": workers}
+    where = {"backend": "sequential"} if workers == 1 else {"n_jobs": busy}
     parallel = joblib.Parallel(batch_size=1, max_nbytes=None, return_as=return_as, **where)
-    return parallel([joblib.delayed(_alone)(job) for job in jobs])
+    return parallel(calls)
 
 
 def run_all(jobs: Iterable[Callable[[], Result]], workers: int) -> list[Result]:
