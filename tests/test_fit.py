@@ -148,6 +148,11 @@ def test_clean_rollouts_give_a_model_whose_state_is_its_outputs(task, within):
     assert np.abs(predicted - episode.outputs[1:]).max() < within
 
 
+def test_a_few_very_fast_steps_are_not_given_up():
+    log = mbctl.collect(gym.make("Acrobot-v1"), episodes=40, steps=500, seed=0)
+    assert mbctl.evaluate(mbctl.fit(log), log, warmup=1, horizon=1).pooled_rmse < 0.01
+
+
 def test_a_tolerance_ends_the_search_early():
     log = mbctl.collect(gym.make("mbctl/Example2-v0"), episodes=12, steps=50)
     rough, exact = mbctl.fit(log, tolerance=1e-2), mbctl.fit(log)

@@ -101,8 +101,11 @@ class MeasuredSearch:
 
     def finished(self, model: Model) -> Model:
         """`model` fitted to the held-out steps too, with its limits and its noise levels."""
-        steps = self.smooth.levelled(model)
-        model = self._limited(self._refined(model, steps, 3))
+        for steps in (self.smooth.levelled(model), self.smooth):
+            refined = self._refined(model, steps, 3)
+            if self.smooth.are_followed_by(refined):
+                break
+        model = self._limited(refined)
         error = self.smooth.rms(model)
         return replace(model, state_noise=error, noise=error / 10)
 
@@ -114,11 +117,9 @@ class MeasuredSearch:
         budget = _BUDGET * max(len(self.train) / 6000, 1)
         while idle < 3 and self.spent < budget and not self.suffices(best):
             self.progress("growing polynomial features", 0.9 * self.spent / budget)
-            model = self._resolved(model)
-            steps = self.train.levelled(model)
-            grown = with_better_terms(model, steps, self.rng)
-            self.spent += 0.15 + 6e-4 * np.count_nonzero(grown.parameters)
-            tried = self._trial(self._refined(grown, steps, 3))
+            if (grown := self._grown(self._resolved(model))) is None:
+                break
+            tried = self._trial(grown)
             if not np.isfinite(tried.error):
                 break
             same = np.array_equal(tried.model.parameters != 0, model.parameters != 0)
@@ -127,6 +128,15 @@ class MeasuredSearch:
             idle = 0 if better else idle + 1 + 2 * hopeless
             model, best = tried.model, best if idle else tried
         return best
+
+    def _grown(self, model: Model) -> Model | None:
+        """Levelled weights can give up on the fastest steps altogether; plain ones then serve."""
+        for steps in (self.train.levelled(model), self.train):
+            grown = with_better_terms(model, steps, self.rng)
+            self.spent += 0.15 + 6e-4 * np.count_nonzero(grown.parameters)
+            if self.train.are_followed_by(grown := self._refined(grown, steps, 3)):
+                return grown
+        return None
 
     def _holds(self, new: Trial, old: Trial) -> bool:
         """One step says nothing of stability: a free run must not start to diverge."""

@@ -64,6 +64,11 @@ class Transitions:
     def errors(self, model: Model) -> Floats:
         return linearise(model.step_tape, self.points)[0] - self.after
 
+    def are_followed_by(self, model: Model) -> bool:
+        """Whether no step's error is far larger than any change that the state makes."""
+        largest = np.abs(self.changes).max(0) + 1e-6 * model.output_spread.scale
+        return bool((np.abs(self.errors(model)) <= 2 * largest).all())
+
     def rms(self, model: Model) -> Floats:
         with np.errstate(all="ignore"):
             return np.asarray(np.sqrt(np.mean((self.errors(model) * self.weights) ** 2, 0)))
@@ -86,7 +91,8 @@ class OneStepError:
     def stepper(self, model: Model) -> Callable[[float], tuple[Model, float]]:
         parts = [self.transitions[i::_PARTS] for i in range(_PARTS)]
         with ThreadPoolExecutor(self.threads) as pool:
-            sums = list(pool.map(partial(self._normal_equations, model.step_tape), parts))
+            each = pool.map if self.threads > 1 else map
+            sums = list(each(partial(self._normal_equations, model.step_tape), parts))
         normal, gradient = (np.sum(terms, 0) for terms in zip(*sums, strict=True))
         self.penalty.add_to(normal, gradient, model.parameters, self.free)
         scales = damping_scales(normal, 1.0 if fenode(model).hidden else 1e-9)
