@@ -47,8 +47,7 @@ def feedback(data: Data, residuals: Floats) -> Iterator[str]:
     """An input that answers the model's own errors answers something that the model cannot see."""
     z, edges = _scaled_drivers(data), data.timeline.edges
     errors = np.nan_to_num(held(residuals), posinf=0, neginf=0)
-    age = np.arange(len(z)) - edges[:-1].repeat(np.diff(edges))
-    rows = np.setdiff1d(np.flatnonzero(age >= _LAGS), edges[1:] - 1)
+    rows = np.setdiff1d(np.flatnonzero(data.timeline.age >= _LAGS), edges[1:] - 1)
     for j, name in enumerate(data.signals.inputs):
         known = [
             np.ones((len(rows), 1)),

@@ -111,9 +111,7 @@ class Data:
     def thinned(self, rows: int) -> Data:
         """With longer steps where the outputs are oversampled, down to `rows` rows at least."""
         outputs = (self.timeline.outputs - self.output_spread.centre) / self.output_spread.scale
-        age = np.arange(len(outputs)) - self.timeline.edges[:-1].repeat(
-            np.diff(self.timeline.edges)
-        )
+        age = self.timeline.age
 
         def bend(span: int) -> Floats:
             second = outputs[2 * span :] - 2 * outputs[span:-span] + outputs[: -2 * span]

@@ -22,7 +22,7 @@ class Regression:
         """`rate` is that of the filter, per sample."""
         self.data, self.rate = data, rate
         timeline, y_spread, u_spread = data.timeline, data.output_spread, data.driver_spread
-        self._age = np.arange(len(timeline)) - timeline.edges[:-1].repeat(np.diff(timeline.edges))
+        self._age = timeline.age
         self._left = (
             timeline.edges[1:].repeat(np.diff(timeline.edges)) - 1 - np.arange(len(timeline))
         )

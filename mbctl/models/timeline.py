@@ -82,6 +82,11 @@ class Timeline:
     def __len__(self) -> int:
         return len(self.time)
 
+    @property
+    def age(self) -> Ints:
+        """Of each row: the steps since its episode began."""
+        return np.arange(len(self)) - self.edges[:-1].repeat(np.diff(self.edges))
+
     def part(self, starts: Ints, stops: Ints) -> Timeline:
         """Rows `starts[i]:stops[i]`, each run as an episode."""
         rows = np.concatenate([np.arange(*run) for run in zip(starts, stops, strict=True)])
@@ -96,8 +101,7 @@ class Timeline:
 
     def thinned(self, every: int) -> Timeline:
         """One step for each `every` steps: the drivers' mean, and the outputs where it begins."""
-        age = np.arange(len(self)) - self.edges[:-1].repeat(np.diff(self.edges))
-        rows = np.flatnonzero(age % every == 0)
+        rows = np.flatnonzero(self.age % every == 0)
         step = np.add.reduceat(self.step, rows)
         means = np.add.reduceat(self.drivers * self.step[:, None], rows) / step[:, None]
         return Timeline(
