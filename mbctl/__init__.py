@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from mbctl.models.evaluation import evaluate as evaluate
     from mbctl.models.greybox import physical_model as physical_model
     from mbctl.models.model import Model as Model
-    from mbctl.reports.evaluation import horizon_plot as horizon_plot
+    from mbctl.reports.horizon import horizon_plot as horizon_plot
 
 __version__ = "0.1.0"
 
@@ -50,7 +50,7 @@ _HOMES = {
     "load": "estimate.load",
     "reconstruct": "estimate.reconstruct",
     "fit_reconstructor": "estimate.prn.training",
-    "horizon_plot": "reports.evaluation",
+    "horizon_plot": "reports.horizon",
 }
 __all__ = list(_HOMES)
 

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from distributed import LocalCluster, get_task_stream
+from pages import verdict
 from plants import linear_frame
 
 import mbctl
@@ -32,7 +33,8 @@ def test_the_study_scores_free_runs_on_new_sequences_and_resumes(command):
     _, published, default = untimed(first)
     assert published["mse"] == pytest.approx(np.square(errors).sum() / (50 * 30 * 2))
     assert default["rmse"] < published["rmse"] / 10
-    assert Path("out/report.html").read_text().count("<img") == 2
+    assert Path("out/report.html").read_text("utf-8").count("<img") == 2
+    assert "less error than the published method in 1 of 1" in verdict("out/report.html")
 
     next(Path("out/cells").glob("*degree1*")).unlink()
     again = command(f"{SMALL} --jobs 1 -o out")[1]

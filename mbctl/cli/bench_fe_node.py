@@ -10,17 +10,13 @@ from mbctl.cli import common
 
 
 def fe_node(
-    output: Annotated[
-        Path, typer.Option("--output", "-o", help="Folder for report.html and the finished fits.")
-    ] = Path("mbctl-bench/fe-node"),
-    quick: Annotated[
-        bool, typer.Option("--quick", help="A small study, to check it runs.")
-    ] = False,
+    output: common.StudyFolder = Path("mbctl-bench/fe-node"),
+    quick: common.Quick = False,
     tasks: Annotated[str, typer.Option(help="Of example1,example2,pendulum,acrobot.")] = "",
     sizes: Annotated[str, typer.Option(help="Training sequences. [default: 40,60,120,200]")] = "",
     degrees: Annotated[str, typer.Option(help="Of the published method. [default: 1,2,3,4]")] = "",
     seed: common.Seed = 0,
-    jobs: Annotated[int, typer.Option(help="Fits at once; -1 is every core.")] = -1,
+    jobs: common.Jobs = -1,
     dask: common.Dask = None,
     as_json: common.Json = False,
 ) -> None:

@@ -10,16 +10,12 @@ from mbctl.cli import common
 
 
 def prn_ncde(
-    output: Annotated[
-        Path, typer.Option("--output", "-o", help="Folder for report.html and the finished cells.")
-    ] = Path("mbctl-bench/prn-ncde"),
-    quick: Annotated[
-        bool, typer.Option("--quick", help="A small study, to check it runs.")
-    ] = False,
+    output: common.StudyFolder = Path("mbctl-bench/prn-ncde"),
+    quick: common.Quick = False,
     methods: Annotated[str, typer.Option(help="Such as smoother,prn-ncde. [default: all]")] = "",
     iterations: Annotated[int | None, typer.Option(help="Of each training. [default: 200]")] = None,
     seed: common.Seed = 0,
-    jobs: Annotated[int, typer.Option(help="Cells at once; -1 is every core.")] = -1,
+    jobs: common.Jobs = -1,
     dask: common.Dask = None,
     as_json: common.Json = False,
 ) -> None:

@@ -2,18 +2,20 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from mbctl.errors import InputError
 from mbctl.progress import Progress
 
+Value = TypeVar("Value")
 
-def _writable(path: Path | None) -> Path | None:
+
+def writable(path: Path | None) -> Path | None:
     """Refuse before the work, not after it."""
     if path and (path.is_dir() or not path.resolve().parent.is_dir()):
         reason = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
@@ -23,10 +25,15 @@ def _writable(path: Path | None) -> Path | None:
 
 ModelArgument = Annotated[str, typer.Argument(help="A model file, or `furnace` for the twin.")]
 Logs = Annotated[list[Path], typer.Argument(help="Experiments, or a file for each tag.")]
-Output = Annotated[Path, typer.Option("--output", "-o", help="File to write.", callback=_writable)]
-Report = Annotated[Path | None, typer.Option(help="HTML page to write.", callback=_writable)]
+Output = Annotated[Path, typer.Option("--output", "-o", help="File to write.", callback=writable)]
+Report = Annotated[Path | None, typer.Option(help="HTML page to write.", callback=writable)]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Quick = Annotated[bool, typer.Option("--quick", help="A small study, to check it runs.")]
+Jobs = Annotated[int, typer.Option(help="Processes at once; -1 is every core.")]
+StudyFolder = Annotated[
+    Path, typer.Option("--output", "-o", help="Folder for report.html and the finished runs.")
+]
 Dask = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler.")
 ]
@@ -43,10 +50,25 @@ def names(listed: str | list[str] | None) -> list[str]:
     return [name.strip() for name in cells if name.strip()]
 
 
-def listed(names: list[str]) -> str:
+def listed(names: Sequence[str]) -> str:
+    """What `names` reads."""
     text = io.StringIO()
     csv.writer(text).writerow(names)
     return text.getvalue().strip()
+
+
+def by_name(
+    listed: str | list[str] | None, option: str, what: str, convert: Callable[[str], Value]
+) -> dict[str, Value]:
+    """From NAME=VALUE pairs, listed as names are."""
+    values = {}
+    for pair in names(listed):
+        try:
+            name, value = pair.rsplit("=", 1)
+            values[name.strip()] = convert(value.strip())
+        except ValueError:
+            raise InputError(f"{option} takes NAME={what},..., not {pair!r}") from None
+    return values
 
 
 def whole_numbers(listed: str, option: str) -> list[int]:
@@ -56,8 +78,8 @@ def whole_numbers(listed: str, option: str) -> list[int]:
         raise InputError(f"{option} takes whole numbers and commas, not {listed!r}") from None
 
 
-def spare_inputs(output: Path | None, *inputs: Path | str) -> None:
-    if output and any(output.resolve() == Path(each).resolve() for each in inputs):
+def spare_inputs(output: Path | None, *inputs: Path | str | None) -> None:
+    if output and any(output.resolve() == Path(each).resolve() for each in inputs if each):
         raise InputError(f"{output} is named twice in this command, and would be overwritten")
 
 

@@ -2,14 +2,18 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import gymnasium as gym
 import typer
 
 import mbctl
 from mbctl.cli import common
+from mbctl.cli.reading import fit_command
 from mbctl.errors import InputError
+from mbctl.wording import counted
+
+if TYPE_CHECKING:
+    import gymnasium as gym
 
 ScenarioFile = Annotated[Path | None, typer.Option(help="A scenario file, for the furnace.")]
 
@@ -47,12 +51,20 @@ def collect(
     as_json: common.Json = False,
 ) -> None:
     """Record a task under a random policy, as CSV."""
+    common.spare_inputs(output, scenario)
     env = _make(env_id, scenario)
     with common.progress_bar() as progress:
         log = mbctl.collect(env, episodes=episodes, steps=steps, seed=seed, progress=progress)
     mbctl.write_log(log, output)
-    data = {"episodes": len(log.episodes), "rows": len(log), "signals": log.signals}
-    common.show(log, data, as_json)
+    signals = log.signals
+    roles = {role: getattr(signals, role) for role in ("inputs", "disturbances", "outputs")}
+    units = {name: unit for name, unit in signals.units.items() if name in signals.names}
+    command = fit_command([output], roles, units=units)
+    text = (
+        f"Wrote {counted(len(log), 'row')} in {counted(len(log.episodes), 'episode')} to {output}"
+    )
+    data = {"episodes": len(log.episodes), "rows": len(log), "signals": signals, "next": command}
+    common.show(f"{text}\nNext: {command}", data, as_json)
 
 
 def control(
@@ -73,7 +85,7 @@ def control(
     from mbctl.envs.signals import Task
     from mbctl.models import storage
 
-    common.spare_inputs(report, model, spec)
+    common.spare_inputs(report, model, spec, scenario)
     settings, plant = Spec.read(spec), _make(env, scenario)
     with common.progress_bar() as progress:
         settings = settings.changed(levels=Task(plant).signals.levels | settings.levels)
@@ -81,7 +93,7 @@ def control(
         mpc = settings.build(storage.load(model), experiment)
         result = mbctl.run(plant, mpc, episodes=episodes, steps=steps, seed=seed, progress=progress)
     if report:
-        from mbctl.experiments.pages import write_control
+        from mbctl.experiments.control_page import write_control
 
         write_control(report, result, settings)
     data = {
@@ -113,7 +125,7 @@ def learn(
     from mbctl.files import make_folder
 
     settings, plant = Spec.read(spec) if spec else Spec(), _make(env_id, None)
-    common.spare_inputs(output / "spec.toml", *filter(None, [spec]))
+    common.spare_inputs(output / "spec.toml", spec)
     make_folder(output)
     with common.progress_bar() as progress:
         learned = mbctl.learn(
@@ -132,7 +144,9 @@ def learn(
     common.show(learned, {"returns": learned.returns, "steps": learned.steps}, as_json)
 
 
-def _make(env_id: str, scenario: Path | None) -> gym.Env[Any, Any]:
+def _make(env_id: str, scenario: Path | None) -> "gym.Env[Any, Any]":
+    import gymnasium as gym
+
     try:
         return gym.make(env_id, scenario=scenario) if scenario else gym.make(env_id)
     except (gym.error.Error, ImportError, TypeError) as error:

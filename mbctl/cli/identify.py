@@ -1,14 +1,12 @@
-"""Commands on logs and models."""
+"""Commands that fit a model, and test it on logs."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import mbctl
 from mbctl.cli import common
-from mbctl.cli.logs import reads_logs
-from mbctl.errors import InputError
+from mbctl.cli.reading import Disturbances, Inputs, read_for, read_named, reads_logs
 
 Solver = Annotated[str, typer.Option(help="The model's own rk4, or the adaptive dopri5 or dopri8.")]
 
@@ -20,10 +18,8 @@ def fit(
         list[str], typer.Option(help="What the model predicts, separated by commas.")
     ],
     output: common.Output,
-    inputs: Annotated[list[str] | None, typer.Option(help="What a controller may choose.")] = None,
-    disturbances: Annotated[
-        list[str] | None, typer.Option(help="What is measured but not chosen.")
-    ] = None,
+    inputs: Inputs = None,
+    disturbances: Disturbances = None,
     seed: common.Seed = 0,
     degree: Annotated[int | None, typer.Option(help="Of the polynomial features.")] = None,
     hidden: Annotated[str | None, typer.Option(help="Units in each layer: 16, or 64,64.")] = None,
@@ -46,7 +42,7 @@ def fit(
     epochs: Annotated[int | None, typer.Option(help="For adam. [default: 100]")] = None,
     loss: Annotated[str | None, typer.Option(help="For adam: absolute or squared.")] = None,
     device: Annotated[str | None, typer.Option(help="For adam: a torch device.")] = None,
-    jobs: Annotated[int, typer.Option(help="Processes for the search; -1 is every core.")] = -1,
+    jobs: common.Jobs = -1,
     dask: common.Dask = None,
     report: common.Report = None,
     as_json: common.Json = False,
@@ -55,18 +51,15 @@ def fit(
     """Learn a model from logs. What is not given is chosen on held-out data."""
     from mbctl.identify.workers import cluster
 
-    common.spare_inputs(output, *logs)
-    common.spare_inputs(report, output, *logs)
-    delays = None if dead_time is None else _seconds_by_name(dead_time)
+    common.spare_inputs(output, model, *logs)
+    common.spare_inputs(report, output, model, *logs)
+    delays = None
+    if dead_time is not None:
+        pairs = "" if dead_time.strip() == "none" else dead_time
+        delays = common.by_name(pairs, "--dead-time", "SECONDS", float)
     physical = mbctl.load(model) if model else None
     layers = None if hidden is None else common.whole_numbers(hidden, "--hidden")
-    log = mbctl.read_log(
-        logs,
-        inputs=common.names(inputs),
-        disturbances=common.names(disturbances),
-        outputs=common.names(outputs),
-        **reading,
-    )
+    log = read_named(logs, inputs, disturbances, outputs, **reading)
     with cluster(dask), common.progress_bar() as progress:
         fitted = mbctl.fit(
             log,
@@ -93,14 +86,6 @@ def fit(
     if report:
         fitted.report.to_html(report)
     common.show(fitted.report, fitted.report, as_json)
-
-
-def _seconds_by_name(listed: str) -> dict[str, float]:
-    pairs = [each.rpartition("=") for each in common.names(listed) if each != "none"]
-    try:
-        return {name.strip(): float(seconds) for name, _, seconds in pairs}
-    except ValueError:
-        raise InputError(f"--dead-time takes NAME=SECONDS,... or none, not {listed!r}") from None
 
 
 def report(
@@ -153,19 +138,3 @@ def evaluate(
 
         write_evaluation(report, loaded, read, scores, warmup, solver)
     common.show(scores, scores.to_dict() if as_json else None, as_json)
-
-
-def read_for(
-    model: "mbctl.Model", path: Path | list[Path], time: str | None = None, **reading: Any
-) -> "mbctl.Log":
-    """Read a log under the model's roles. It may lack outputs."""
-    signals = model.signals
-    return mbctl.read_log(
-        path,
-        inputs=signals.inputs,
-        disturbances=signals.disturbances,
-        outputs=signals.outputs,
-        time=time,
-        to_predict=True,
-        **reading,
-    )

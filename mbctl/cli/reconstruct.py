@@ -7,8 +7,7 @@ import typer
 
 import mbctl
 from mbctl.cli import common
-from mbctl.cli.identify import read_for
-from mbctl.cli.logs import reads_logs
+from mbctl.cli.reading import read_for, reads_logs
 from mbctl.errors import InputError
 
 
@@ -28,7 +27,7 @@ def reconstruct(
     ] = None,
     save: Annotated[
         Path | None,
-        typer.Option(help="File for the reconstructor that is trained.", callback=common._writable),
+        typer.Option(help="File for the reconstructor that is trained.", callback=common.writable),
     ] = None,
     report: common.Report = None,
     seed: common.Seed = 0,
@@ -37,11 +36,9 @@ def reconstruct(
     **reading: Any,
 ) -> None:
     """Turn sparse, noisy readings into regular rows, with 95 % bands."""
-    written = [path for path in (output, save, report) if path]
-    for path in written:
-        common.spare_inputs(path, model, *logs)
-    if len({path.resolve() for path in written}) < len(written):
-        raise InputError("--output, --save and --report must name different files")
+    common.spare_inputs(output, model, *logs)
+    common.spare_inputs(save, output, model, *logs)
+    common.spare_inputs(report, save, output, model, *logs)
     loaded = mbctl.load(model)
     is_model = isinstance(loaded, mbctl.Model)
     if save and not (is_model and method not in (None, "smoother")):

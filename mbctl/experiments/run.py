@@ -16,8 +16,12 @@ from mbctl.experiments.episode import Played, play, require_size
 from mbctl.logs.log import Episode, Log
 from mbctl.logs.signals import Signals
 from mbctl.progress import Progress, silent
+from mbctl.wording import counted
 
 _STEPS = 100_000  # ends an episode of a task that never does
+
+_Notes = list[list[dict[str, float]]]
+"""Values by name, for the first rows of each episode."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -27,6 +31,7 @@ class Result:
     returns: Floats  # (episodes,) summed rewards
     played: tuple[Played, ...]  # each episode with its steps' rewards
     timings: Floats  # seconds that each call of the controller took
+    period: float  # seconds of the task between two calls
     statuses: Counter[str]
     log: Log
     commands: Log  # the inputs as the controller asked for them
@@ -35,7 +40,7 @@ class Result:
 
     def __repr__(self) -> str:
         return (
-            f"mean return {self.returns.mean():.5g} over {len(self.returns)} episodes; "
+            f"mean return {self.returns.mean():.5g} over {counted(len(self.returns), 'episode')}; "
             f"median step {1e3 * np.median(self.timings):.3g} ms; "
             + ", ".join(f"{status}: {count}" for status, count in self.statuses.items())
         )
@@ -74,17 +79,18 @@ def run(
             )
         )
     log = Log(signals=task.signals, episodes=tuple(each.episode for each in played))
-    commands = _as_log(log, loop.notes["commands"])
+    commands = _as_log(log, loop.commands)
     assert commands is not None
     return Result(
         returns=np.array([each.rewards.sum() for each in played]),
         played=tuple(played),
+        period=controller.dt,
         timings=np.array(loop.timings),
         statuses=loop.statuses,
         log=log,
         commands=commands,
-        truth=_as_log(log, loop.notes["truth"]),
-        targets=_as_log(log, loop.notes["targets"]),
+        truth=_as_log(log, loop.truth),
+        targets=_as_log(log, loop.targets),
     )
 
 
@@ -106,17 +112,19 @@ class _Loop:
         self.task, self.controller, self.names = task, controller, set(own.names)
         self.timings: list[float] = []
         self.statuses: Counter[str] = Counter()
-        self.notes: dict[str, list[list[Any]]] = {"commands": [], "truth": [], "targets": []}
+        self.commands: _Notes = []
+        self.truth: _Notes = []
+        self.targets: _Notes = []
 
     def begin(self) -> None:
         self.controller.reset()
         self.step, self.pending = 0, dict[str, float]()
-        for episodes in self.notes.values():
+        for episodes in (self.commands, self.truth, self.targets):
             episodes.append([])
 
     def watch(self, info: dict[str, Any]) -> None:
-        for key in info.keys() & {"truth", "targets"}:
-            self.notes[key][-1].append(info[key])
+        self.truth[-1].append(info.get("truth", {}))
+        self.targets[-1].append(info.get("targets", {}))
 
     def act(self, observation: Any, reading: dict[str, float], info: dict[str, Any]) -> Any:
         # Between calls, the newest reading of each signal waits.
@@ -132,7 +140,7 @@ class _Loop:
             self.statuses[str(move.status)] += 1
             self.inputs, self.pending = move.inputs, {}
         self.step += 1
-        self.notes["commands"][-1].append(self.inputs)
+        self.commands[-1].append(self.inputs)
         return self.task.action(self.inputs)
 
     def _own(self, given: dict[str, Any], first: int) -> dict[str, Any]:
@@ -144,11 +152,10 @@ class _Loop:
         }
 
 
-def _as_log(like: Log, notes: list[list[dict[str, float]]]) -> Log | None:
-    """Values by name, noted at the first rows of each episode of `like`."""
-    if not notes[0]:
+def _as_log(like: Log, notes: _Notes) -> Log | None:
+    names = tuple(dict.fromkeys(name for rows in notes for row in rows for name in row))
+    if not names:
         return None
-    names = tuple(notes[0][0])
     episodes = [
         Episode(
             time=episode.time[: len(rows)],

@@ -16,13 +16,14 @@ from mbctl.errors import InputError
 from mbctl.logs.cells import distinct
 from mbctl.logs.columns import Columns, Signal, find_columns, short_names
 from mbctl.logs.names import find, folded, split_unit, unescaped
-from mbctl.logs.notes import counted, on_lines, some
+from mbctl.logs.notes import on_lines
 from mbctl.logs.numbers import to_numbers
 from mbctl.logs.options import ReadOptions, option
 from mbctl.logs.quality import flagged_bad, sentinels
 from mbctl.logs.stamps import Stamps
 from mbctl.logs.table import MOST_COLUMNS, Table, require_within
 from mbctl.logs.time_columns import TimeColumns, read_times
+from mbctl.wording import counted, some
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

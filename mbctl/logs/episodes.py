@@ -7,10 +7,10 @@ import pandas as pd
 
 from mbctl.arrays import Floats, Ints
 from mbctl.logs.flat import changes, flat_stretches, fresh_rows
-from mbctl.logs.notes import duration
 from mbctl.logs.options import option
 from mbctl.logs.rows import Rows, Tally, held_note
 from mbctl.logs.signals import Signals
+from mbctl.wording import duration
 
 OUTAGE = 100  # samples
 

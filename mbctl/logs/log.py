@@ -15,6 +15,7 @@ from mbctl.logs.clock import Clock
 from mbctl.logs.names import folded
 from mbctl.logs.notes import LogWarning
 from mbctl.logs.signals import Signals
+from mbctl.wording import counted, number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,6 +55,12 @@ class Episode:
         drivers = self.drivers.shape[1]
         return self.drivers[:, index] if index < drivers else self.outputs[:, index - drivers]
 
+    def moment(self, time: float) -> str:
+        """A time for people: by the clock, if there is one."""
+        if self.clock:
+            return str(self.clock.text(np.array([time]))[0]).replace("T", " ")
+        return number(time, 6, "s")
+
     @property
     def values(self) -> Floats:
         """Drivers and outputs side by side, in the order of `Signals.names`."""
@@ -83,8 +90,9 @@ class Log:
     def __repr__(self) -> str:
         signals = self.signals
         return (
-            f"Log({len(self.episodes)} episodes, {len(self)} rows, inputs={signals.inputs}, "
-            f"disturbances={signals.disturbances}, outputs={signals.outputs})"
+            f"Log({counted(len(self.episodes), 'episode')}, {counted(len(self), 'row')}, "
+            f"inputs={signals.inputs}, disturbances={signals.disturbances}, "
+            f"outputs={signals.outputs})"
         )
 
     @property
@@ -94,6 +102,17 @@ class Log:
         if not len(intervals):
             raise InputError("too few rows: no episode has two")
         return float(f"{np.median(intervals):.9g}")  # differences of times carry rounding error
+
+    def column(self, name: str) -> Floats:
+        """One signal at each row, episode after episode."""
+        require_known([name], self.signals.names, "signal")
+        index = self.signals.names.index(name)
+        return np.concatenate([episode.column(index) for episode in self.episodes])
+
+    def readings(self, name: str) -> Floats:
+        """`column`, without what is missing."""
+        values = self.column(name)
+        return values[~np.isnan(values)]
 
     def with_roles(self, signals: Signals) -> Log:
         """The same data under the roles of `signals`. An output that the log lacks is all NaN."""

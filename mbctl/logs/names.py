@@ -46,6 +46,10 @@ def split_unit(header: str) -> tuple[str, str]:
     return header, ""
 
 
+def with_unit(name: str, unit: str | None) -> str:
+    return f"{name} [{unit}]" if unit and not split_unit(name)[1] else name
+
+
 def find(name: str, headers: Mapping[int, str], source: str) -> int | None:
     """The header that `name` means: the one that is closest to it as typed."""
     for key, wanted in (

@@ -12,8 +12,8 @@ from mbctl.arrays import Floats
 from mbctl.errors import InputError
 from mbctl.logs.cells import Cells, distinct, extract, floats
 from mbctl.logs.names import is_unit
-from mbctl.logs.notes import counted, some
 from mbctl.logs.options import option
+from mbctl.wording import counted, some
 
 _GROUPED = r"[-+]?[1-9]\d{0,2}(?:[,' ]\d{3})+(?:\.\d*)?"
 _CELL = (

@@ -19,13 +19,14 @@ from mbctl.logs import episodes
 from mbctl.logs.blocks import Block, Contents, read_contents
 from mbctl.logs.log import Episode, Log
 from mbctl.logs.names import folded
-from mbctl.logs.notes import LogWarning, some
+from mbctl.logs.notes import LogWarning
 from mbctl.logs.options import ReadOptions, option
 from mbctl.logs.roles import guess_roles
 from mbctl.logs.rows import Rows, Tally, by_signal, in_order, joined
 from mbctl.logs.signals import Signals
 from mbctl.logs.table import Source, open_table
 from mbctl.logs.times import Times, clock_of, settle
+from mbctl.wording import some
 
 _MOST_WARNINGS = 12
 
@@ -61,7 +62,8 @@ def read_log(
         notes += [f"{Path(table.source).name}: {note}" for note in own] if len(sources) > 1 else own
     groups = _experiments(files, signals, not to_predict, notes)
     signals = signals if signals.names else _guessed(files)
-    signals = msgspec.structs.replace(signals, units=_units(files))
+    require_known(settings.units, signals.names, "signal in units")
+    signals = msgspec.structs.replace(signals, units=_units(files) | dict(settings.units))
 
     blocks = [block for file in files for block in file.blocks]
     times = dict(

@@ -5,7 +5,7 @@ from collections import Counter
 import msgspec
 
 from mbctl.errors import InputError
-from mbctl.logs.names import split_unit
+from mbctl.logs.names import with_unit
 
 RESERVED = ("time", "episode")
 
@@ -43,5 +43,4 @@ class Signals(msgspec.Struct, frozen=True, kw_only=True):
 
     def label(self, name: str) -> str:
         """The name with its unit, for an axis or a table."""
-        unit = self.units.get(name)
-        return f"{name} [{unit}]" if unit and not split_unit(name)[1] else name
+        return with_unit(name, self.units.get(name))

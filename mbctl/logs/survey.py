@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mbctl.logs.flat import flat_stretches
-from mbctl.logs.log import Episode, Log
-from mbctl.logs.notes import duration, some
+from mbctl.logs.log import Log
+from mbctl.wording import Table, counted, duration, number, some
 
 _GAP = 3.5  # usual intervals
 
@@ -36,6 +36,10 @@ class Survey:
     longest_gap: float
     suspects: tuple[Suspect, ...]
 
+    @property
+    def moves(self) -> bool:
+        return self.low < self.high
+
 
 def survey(log: Log) -> list[Survey]:
     signals = log.signals
@@ -47,36 +51,48 @@ def survey(log: Log) -> list[Survey]:
     return [_survey(log, name, role) for role, names in roles.items() for name in names]
 
 
-def as_table(surveys: list[Survey]) -> list[tuple[str, ...]]:
-    rows: list[tuple[str, ...]] = [
-        ("Signal", "Unit", "Role", "Range", "Readings", "Every", "Gaps", "Suspect")
-    ]
-    for each in surveys:
-        span = f"{each.low:.5g} to {each.high:.5g}" if each.low < each.high else f"{each.low:.5g}"
-        flats = (
-            f"{s.kind} at {s.value:g} for {duration(s.end - s.start)} from {s.when}"
-            for s in each.suspects
-        )
-        rows.append(
-            (
-                each.name,
-                each.unit,
-                each.role,
-                span if each.readings else "",
-                f"{each.readings:,}",
-                duration(each.interval) if each.interval > 0 else "",
-                f"{each.gaps:,}, up to {duration(each.longest_gap)}" if each.gaps else "",
-                some(flats, 1)
-                or ("" if each.low < each.high else "constant" if each.readings else "dead"),
-            )
-        )
-    return rows
+def summary(log: Log, surveys: list[Survey]) -> str:
+    """How long the log is, and how many of its signals are of no use or suspect."""
+    first, last = log.episodes[0], log.episodes[-1]
+    extent = counted(len(log), "row") + f" of {counted(len(surveys), 'signal')}"
+    if len(log) > len(log.episodes):
+        extent += f", {duration(log.dt)} apart"
+    if len(log.episodes) > 1:
+        extent += f", in {len(log.episodes):,} episodes"
+    if len(log.episodes) == 1 or (first.clock and last.clock):
+        extent += f", from {first.moment(first.time[0])} to {last.moment(last.time[-1])}"
+    faults = {
+        "dead": sum(not each.readings for each in surveys),
+        "constant": sum(each.low == each.high for each in surveys),
+        "frozen or saturated at times": sum(bool(each.suspects) for each in surveys),
+    }
+    found = [f"{n:,} {'is' if n == 1 else 'are'} {fault}" for fault, n in faults.items() if n]
+    if found:
+        return f"{extent}. Of the signals, {', '.join(found)}."
+    return f"{extent}. No signal is dead, constant or frozen."
 
 
-def moment(episode: Episode, time: float) -> str:
-    if episode.clock:
-        return str(episode.clock.text(np.array([time]))[0]).replace("T", " ")
-    return f"{time:g} s"
+def as_table(surveys: list[Survey]) -> Table:
+    header = "Signal", "Unit", "Role", "From", "To", "Readings", "Every", "Gaps", "Longest gap"
+    return [(*header, "Suspect"), *map(_row, surveys)]
+
+
+def _row(signal: Survey) -> tuple[object, ...]:
+    flats = (
+        f"{flat.kind} at {flat.value:g} for {duration(flat.end - flat.start)} from {flat.when}"
+        for flat in signal.suspects
+    )
+    return (
+        signal.name,
+        signal.unit,
+        signal.role,
+        *(number(end, 5) if signal.readings else None for end in (signal.low, signal.high)),
+        signal.readings,
+        duration(signal.interval) if signal.interval > 0 else None,
+        signal.gaps or None,
+        duration(signal.longest_gap) if signal.gaps else None,
+        some(flats, 1) if signal.moves else "constant" if signal.readings else "dead",
+    )
 
 
 def _survey(log: Log, name: str, role: str) -> Survey:
@@ -90,7 +106,7 @@ def _survey(log: Log, name: str, role: str) -> Survey:
         edges += [*(read[:1] - episode.time[0]), *(episode.time[-1] - read[-1:])]
         for flat in flat_stretches(values, list(episode.drivers.T)) if role == "output" else ():
             start, end = episode.time[[flat.start, flat.stop - 1]].tolist()
-            kind, when = "saturated" if flat.saturated else "frozen", moment(episode, start)
+            kind, when = "saturated" if flat.saturated else "frozen", episode.moment(start)
             suspects.append(
                 Suspect(kind=kind, episode=i, start=start, end=end, value=flat.value, when=when)
             )

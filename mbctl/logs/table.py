@@ -21,9 +21,10 @@ from mbctl.files import PathLike
 from mbctl.logs.cells import Cells, Loaded
 from mbctl.logs.delimited import read_columns
 from mbctl.logs.layout import SAMPLE_ROWS, Kind, find_layout, usual_kind
-from mbctl.logs.notes import on_lines, some
+from mbctl.logs.notes import on_lines
 from mbctl.logs.numbers import decimal_mark
 from mbctl.logs.options import ReadOptions, option
+from mbctl.wording import some
 
 MOST_BYTES = 4_000_000_000
 MOST_COLUMNS = 20_000

@@ -13,10 +13,10 @@ from mbctl.logs import stamps
 from mbctl.logs.cells import Cells, distinct, is_text
 from mbctl.logs.layout import is_time_name
 from mbctl.logs.names import find, folded, split_unit
-from mbctl.logs.notes import some
 from mbctl.logs.numbers import to_numbers
 from mbctl.logs.options import ReadOptions, option
 from mbctl.logs.table import Table
+from mbctl.wording import some
 
 _MILLISECONDS = ("millitm", "ms", "msec", "millis", "millisecond", "milliseconds")
 _CALENDAR = ("year", "month", "day", "hour", "minute", "second")

@@ -1,10 +1,11 @@
 """What `fit` found out about a model: can one control with it? It is saved with the model."""
 
-from collections.abc import Sequence
-
 import msgspec
 
 from mbctl.files import PathLike
+from mbctl.wording import Table, aligned
+
+ERRORS, RESPONSES, RANGES = "Held-out free-run RMSE", "Step responses", "Range of the data"
 
 
 class Response(msgspec.Struct, frozen=True, kw_only=True):
@@ -35,47 +36,54 @@ class FitReport(msgspec.Struct, frozen=True, kw_only=True):
     units: dict[str, str] = {}
     warnings: tuple[str, ...] = ()
 
-    def tables(self) -> dict[str, list[Sequence[object]]]:
-        """By heading: rows of cells, the first being the header."""
+    @property
+    def headline(self) -> str:
+        return self.verdict or "This model was written, not fitted."
+
+    def tables(self) -> dict[str, Table]:
+        """By heading."""
         units = self.units
-        tables: dict[str, list[Sequence[object]]] = {
-            "Held-out free-run RMSE": [
+        tables: dict[str, Table] = {
+            ERRORS: [
                 ("Output", "This model", "A linear model", "Unit"),
-                *((k, v, self.linear_rmse[k], units.get(k, "")) for k, v in self.rmse.items()),
+                *(
+                    (name, e, self.linear_rmse[name], units.get(name))
+                    for name, e in self.rmse.items()
+                ),
             ],
-            "Step responses": [
-                ("Step in", "Output", "Gain", "Time constant [s]", "Dead time [s]", "Kind"),
+            RESPONSES: [
+                ("Step in", "Output", "Gain", "Unit", "Time constant [s]", "Dead time [s]", "Kind"),
                 *(
                     (
                         r.driver,
                         r.output,
-                        *("-" if v is None else v for v in (r.gain, r.time_constant, r.dead_time)),
-                        r.kind + " (gain per second)" * (r.kind == "integrates"),
+                        r.gain,
+                        self._gain_unit(r),
+                        r.time_constant,
+                        r.dead_time,
+                        r.kind,
                     )
                     for r in self.responses
                 ),
             ],
-            "Range of the data": [
+            RANGES: [
                 ("Signal", "From", "To", "Unit"),
-                *((name, *ends, units.get(name, "")) for name, ends in self.ranges.items()),
+                *((name, *ends, units.get(name)) for name, ends in self.ranges.items()),
             ],
             "Structure": [("Choice", "Value"), *self.choices.items()],
         }
-        return {heading: rows for heading, rows in tables.items() if len(rows) > 1}
+        return {heading: table for heading, table in tables.items() if len(table) > 1}
+
+    def _gain_unit(self, response: Response) -> str:
+        output, driver = self.units.get(response.output), self.units.get(response.driver)
+        ratio = f"{output or 'unit'} per {driver or 'unit'}" if output or driver else ""
+        return f"{ratio} per second".strip() if response.kind == "integrates" else ratio
 
     def __str__(self) -> str:
-        lines = [self.verdict] if self.verdict else []
-        lines += [f"Warning: {warning}" for warning in self.warnings]
-        for heading, rows in self.tables().items():
-            cells = [[f"{c:.4g}" if isinstance(c, float) else str(c) for c in row] for row in rows]
-            columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
-            padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-            lines += [
-                "",
-                heading,
-                *(("  " + "  ".join(row)).rstrip() for row in zip(*padded, strict=True)),
-            ]
-        return "\n".join(lines).strip() or "This model was written, not fitted."
+        lines = [self.headline, *(f"Warning: {warning}" for warning in self.warnings)]
+        for heading, table in self.tables().items():
+            lines += ["", heading, aligned(table, indent="  ")]
+        return "\n".join(lines)
 
     def to_html(self, path: PathLike) -> None:
         """Write the report as one self-contained page, with the step responses drawn."""

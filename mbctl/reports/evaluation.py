@@ -1,110 +1,116 @@
-"""How well a model predicts a log."""
+"""How well a model predicts a log, as a page."""
 
 import warnings
-from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 
 from mbctl.files import PathLike
 from mbctl.logs.log import Log
 from mbctl.models.evaluation import Scores, evaluate
 from mbctl.models.model import Model
-from mbctl.reports.page import Section, Table, write_page
-from mbctl.reports.plots import COLOURS, legend, literal, panels, signals_plot
+from mbctl.reports.figures import PANELS, in_groups
+from mbctl.reports.horizon import horizon_plot
+from mbctl.reports.page import Section, Tone, write_page
+from mbctl.reports.plots import signals_plot
+from mbctl.wording import Table, counted, duration, number, percent
 
 _FEW_RUNS = 10
+_LONGEST_HORIZON = 200
+_CLOSE, _ROUGH = 0.25, 0.5  # of an output's standard deviation; `fit` warns beyond the second
 
 
-def horizon_plot(scores: Scores | Mapping[str, Scores]) -> Figure:
-    """RMSE against steps after the warm-up, for each output and pooled.
-
-    One model's scores come with their spread over the runs; several, by name, are compared.
-    """
-    named = {"RMSE": scores} if isinstance(scores, Scores) else scores
-    first = next(iter(named.values()))
-    read = [name for name, rmse in first.rmse.items() if not np.isnan(rmse)]
-    labels = [f"error in {first.signals.label(name)}" for name in read]
-    figure, axes = panels(labels + ["pooled error"] * (len(read) > 1), "steps after the warm-up")
-
-    def curves(frame: pd.DataFrame, pooled: "pd.Series[float]") -> "list[pd.Series[float]]":
-        return [each.dropna() for each in (*(frame[name] for name in read), pooled)]
-
-    for i, (label, each) in enumerate(named.items()):
-        colour = COLOURS[i % len(COLOURS)]
-        for panel, rmse in zip(axes, curves(each.by_horizon, each.pooled_by_horizon), strict=False):
-            panel.plot(rmse, color=colour, label=literal(label))
-            if (lost := rmse == np.inf).any():
-                text = f"the first of {each.diverged} diverged runs"
-                panel.axvline(rmse.index[lost][0], color=colour, ls=":", label=text)
-    if len(named) == 1:
-        spread = (curves(first.quantile(q), first.pooled_quantile(q)) for q in (0.1, 0.5, 0.9))
-        for panel, low, median, high in zip(axes, *spread, strict=False):
-            panel.plot(median, color=COLOURS[0], ls="--", lw=1, label="median run")
-            panel.fill_between(low.index, low, high, alpha=0.15, label="80 % of the runs")
-    for panel in axes:
-        drawn = np.asarray(panel.lines[0].get_ydata(), float)
-        spans_decades = len(named) > 1 or first.diverged
-        if spans_decades and ((drawn > 0) & (drawn < np.inf)).any():
-            panel.set_yscale("log")
-        else:
-            panel.set_ylim(bottom=0)
-    legend(figure)
-    return figure
+def write_evaluation(
+    path: PathLike, model: Model, log: Log, scores: Scores, warmup: int | None, solver: str = "rk4"
+) -> None:
+    verdict, tone = _verdict(scores, _shares(scores, log))
+    write_page(
+        path,
+        title="Does the model follow this log?",
+        verdict=verdict,
+        tone=tone,
+        warnings=[f"From the fit: {warning}" for warning in model.report.warnings],
+        sections=prediction_sections(model, log, scores, warmup, solver),
+    )
 
 
 def prediction_sections(
     model: Model, log: Log, scores: Scores, warmup: int | None, solver: str = "rk4"
 ) -> list[Section]:
     """The free run beside the readings, and its error against horizon."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # the text says so
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # the verdict says so
         predicted = model.simulate(log, warmup=warmup, solver=solver)
-    signals, table = model.signals, _table(scores)
+    shares, signals = _shares(scores, log), scores.signals
+    shown = (*signals.outputs, *signals.drivers[:PANELS])
+    free_run = Section(
+        heading="Free run",
+        text="After the warm-up, the model sees the inputs and disturbances only.",
+        tables=[_table(scores, shares)],
+        figures=[_free_run_plot(log, predicted, list(names)) for names in in_groups(shown)],
+    )
     # A curve needs many runs, so few are cut up, unless that would hide their divergence.
     if len(scores.labels) < _FEW_RUNS and not scores.diverged:
-        horizon = min(max(len(scores.step) // (4 * _FEW_RUNS), 1), 200)
+        horizon = int(np.clip(len(scores.step) // (4 * _FEW_RUNS), 1, _LONGEST_HORIZON))
         scores = evaluate(model, log, warmup=warmup, horizon=horizon, solver=solver)
-    return [
-        Section(
-            heading="Free run",
-            text="After the warm-up, the model sees the inputs and disturbances only.",
-            tables=[table],
-            figures=[
-                signals_plot(signals, signals.outputs, readings=log, lines={"model": predicted})
-            ],
-        ),
-        Section(
-            heading="Error against horizon",
-            text=f"Over {len(scores.labels)} runs. The error includes the readings' own noise.",
-            figures=[horizon_plot(scores)],
-        ),
-    ]
-
-
-def _table(scores: Scores) -> Table:
-    runs = scores.by_episode
-    rows = [
-        (scores.signals.label(name), rmse, runs[name])
-        for name, rmse in scores.rmse.items()
-        if not np.isnan(rmse)
-    ]
-    if len(rows) > 1:
-        rows.append(("pooled", scores.pooled_rmse, scores.pooled_by_episode))
-    table = [
-        ("Output", "RMSE", "Best run", "Median run", "Worst run"),
-        *((name, rmse, each.min(), each.median(), each.max()) for name, rmse, each in rows),
-    ]
-    return table if len(runs) > 1 else [row[:2] for row in table]
-
-
-def write_evaluation(
-    path: PathLike, model: Model, log: Log, scores: Scores, warmup: int | None, solver: str = "rk4"
-) -> None:
-    write_page(
-        path,
-        title="Model evaluation",
-        verdict="; ".join(repr(scores).splitlines()),
-        warnings=model.report.warnings,
-        sections=prediction_sections(model, log, scores, warmup, solver),
+    worst = sorted(shares, key=shares.__getitem__)[-PANELS:]
+    scored = [name for name in worst if not np.isnan(scores.rmse[name])]
+    text = (
+        f"Over {counted(len(scores.labels), 'run')}, in steps of {duration(log.dt)}. "
+        "The error includes the readings' own noise."
     )
+    if len(worst) < len(shares):
+        text += f" These are the {len(worst)} worst outputs."
+    figure = horizon_plot(scores, outputs=[name for name in shares if name in scored])
+    return [free_run, Section(heading="Error against horizon", text=text, figures=[figure])]
+
+
+def _shares(scores: Scores, log: Log) -> dict[str, float]:
+    """Each scored output's RMSE over its readings' standard deviation; NaN for a constant."""
+    shares = {}
+    for name, rmse in scores.rmse.items():
+        if not np.isnan(rmse):
+            readings = log.readings(name)
+            shares[name] = rmse / readings.std() if np.ptp(readings) else np.nan
+    return shares
+
+
+def _verdict(scores: Scores, shares: dict[str, float]) -> tuple[str, Tone]:
+    if scores.diverged:
+        runs = len(scores.labels)
+        which = f"{scores.diverged:,} of {runs:,} runs" if runs > 1 else "Its free run"
+        return f"No. {which} diverged.", "bad"
+    name = max(shares, key=lambda name: np.nan_to_num(shares[name], nan=-1))
+    share, rmse = shares[name], number(scores.rmse[name], 3, scores.signals.units.get(name, ""))
+    worst = ", the worst output," if len(shares) > 1 else ""
+    error = f"free-run RMSE of {name}{worst} is {rmse}"
+    if np.isnan(share):
+        return f"The log cannot tell, because no output moves in it. The {error}.", "caution"
+    error = f"The {error}, which is {percent(share)} of its standard deviation."
+    if share <= _CLOSE:
+        return f"Yes. {error}", "good"
+    return (f"Roughly. {error}", "caution") if share <= _ROUGH else (f"No. {error}", "bad")
+
+
+def _table(scores: Scores, shares: dict[str, float]) -> Table:
+    rmse, runs = scores.rmse, scores.by_episode
+    rows = [(scores.signals.label(name), rmse[name], shares[name], runs[name]) for name in shares]
+    if len(rows) > 1:
+        rows.append(("pooled", scores.pooled_rmse, np.nan, scores.pooled_by_episode))
+    table: list[tuple[object, ...]] = [
+        ("Output", "RMSE", "Of its standard deviation", "Best run", "Median run", "Worst run")
+    ]
+    for label, error, share, by_run in rows:
+        spread = by_run.min(), by_run.median(), by_run.max()
+        cells = (error, percent(share) if np.isfinite(share) else None, *spread)
+        table.append((label, *("diverged" if cell == np.inf else cell for cell in cells)))
+    return table if len(runs) > 1 else [row[:3] for row in table]
+
+
+def _free_run_plot(log: Log, predicted: Log, names: list[str]) -> Figure:
+    figure = signals_plot(predicted.signals, names, readings=log, lines={"model": predicted})
+    for panel, name in zip(figure.axes, names, strict=True):
+        readings = log.readings(name) if name in log.signals.outputs else np.zeros(0)
+        if len(readings) and (room := 2 * np.ptp(readings)):  # a runaway must not flatten them
+            low, high = panel.get_ylim()
+            panel.set_ylim(max(low, readings.min() - room), min(high, readings.max() + room))
+    return figure

@@ -1,46 +1,37 @@
 """A model's own report as a page."""
 
+from collections.abc import Sequence
+
 from matplotlib.figure import Figure
 
 from mbctl.files import PathLike
-from mbctl.models.report import FitReport
-from mbctl.reports.page import Section, write_page
-from mbctl.reports.plots import COLOURS, literal
+from mbctl.logs.names import with_unit
+from mbctl.models.report import ERRORS, RANGES, RESPONSES, FitReport
+from mbctl.reports.figures import COLOURS, GREY, grid, in_groups, wrapped
+from mbctl.reports.page import Section, Tone, write_page
 
-_MOST_PANELS = 8  # each way; the table lists every pair
+_MOST_PLOTTED = 8  # drivers, and outputs; the table lists every pair
+_ACROSS = 4
 _TEXTS = {
-    "Held-out free-run RMSE": (
-        "On parts of the log that were left out of training. It includes the readings' own noise."
+    ERRORS: "On parts of the log that were left out of training. It includes the readings' noise.",
+    RESPONSES: (
+        "At the log's usual operating point. The time constant and dead time are those of the "
+        "first-order lag that passes through 28 % and 63 % of the response."
     ),
-    "Step responses": (
-        "Per unit of the step, at the log's usual operating point. The time constant and dead time "
-        "are those of the first-order lag that passes through 28 % and 63 % of the response."
-    ),
-    "Range of the data": "Outside it the model is a guess.",
+    RANGES: "Outside it the model is a guess.",
 }
 
 
-def response_plot(report: FitReport) -> Figure:
-    """A row an output and a column a driver."""
-    drivers = list(dict.fromkeys(each.driver for each in report.responses))[:_MOST_PANELS]
-    outputs = list(dict.fromkeys(each.output for each in report.responses))[:_MOST_PANELS]
-    figure = Figure(figsize=(10, 0.8 + 2 * len(outputs)), layout="constrained")
-    axes = figure.subplots(len(outputs), len(drivers), sharex="col", squeeze=False)
-
-    def unit(name: str) -> str:
-        return f" [{report.units[name]}]" if report.units.get(name) else ""
-
-    for each in report.responses:
-        if each.driver in drivers and each.output in outputs:
-            panel = axes[outputs.index(each.output), drivers.index(each.driver)]
-            panel.plot(each.times, each.values, color=COLOURS[0])
-            panel.grid(alpha=0.25)
-    for top, bottom, name in zip(axes[0], axes[-1], drivers, strict=True):
-        top.set_title(literal(f"unit step in {name}{unit(name)}"), fontsize=10)
-        bottom.set_xlabel("time [s]")
-    for panel, name in zip(axes[:, 0], outputs, strict=True):
-        panel.set_ylabel(literal(name + unit(name)))
-    return figure
+def write_report(path: PathLike, report: FitReport) -> None:
+    tone: Tone = "caution" if report.warnings else "good" if report.verdict else "neutral"
+    write_page(
+        path,
+        title="Can I control with this model?",
+        verdict=report.headline,
+        tone=tone,
+        warnings=report.warnings,
+        sections=report_sections(report),
+    )
 
 
 def report_sections(report: FitReport) -> list[Section]:
@@ -48,18 +39,31 @@ def report_sections(report: FitReport) -> list[Section]:
         Section(
             heading=heading,
             text=_TEXTS.get(heading, ""),
-            tables=[rows],
-            figures=[response_plot(report)] if heading == "Step responses" else [],
+            tables=[table],
+            figures=_response_plots(report) if heading == RESPONSES else [],
         )
-        for heading, rows in report.tables().items()
+        for heading, table in report.tables().items()
     ]
 
 
-def write_report(path: PathLike, report: FitReport) -> None:
-    write_page(
-        path,
-        title="Can I control with this model?",
-        verdict=report.verdict or str(report).splitlines()[0],
-        warnings=report.warnings,
-        sections=report_sections(report),
-    )
+def _response_plots(report: FitReport) -> list[Figure]:
+    drivers = list(dict.fromkeys(each.driver for each in report.responses))[:_MOST_PLOTTED]
+    outputs = list(dict.fromkeys(each.output for each in report.responses))[:_MOST_PLOTTED]
+    return [_response_plot(report, group, outputs) for group in in_groups(drivers, _ACROSS)]
+
+
+def _response_plot(report: FitReport, drivers: Sequence[str], outputs: Sequence[str]) -> Figure:
+    """A row an output and a column a driver."""
+    figure, axes = grid(len(outputs), len(drivers), height=2.0, sharex="col")
+    for each in report.responses:
+        if each.driver in drivers and each.output in outputs:
+            panel = axes[outputs.index(each.output), drivers.index(each.driver)]
+            panel.axhline(0, color=GREY, lw=0.6)
+            panel.plot(each.times, each.values, color=COLOURS[0])
+    for top, bottom, name in zip(axes[0], axes[-1], drivers, strict=True):
+        step = f"+1 {report.units.get(name, '')}".rstrip()
+        top.set_title(wrapped(f"{step} in {name}"), fontsize=10)
+        bottom.set_xlabel("time after the step [s]")
+    for panel, name in zip(axes[:, 0], outputs, strict=True):
+        panel.set_ylabel(wrapped(f"change in {with_unit(name, report.units.get(name))}"))
+    return figure

@@ -1,5 +1,6 @@
 """A reconstruction, with its bands, beside the readings."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,48 +9,86 @@ from matplotlib.figure import Figure
 from mbctl.estimate.reconstruct import Reconstruction
 from mbctl.files import PathLike
 from mbctl.logs.log import Log
+from mbctl.reports.figures import COLOURS, in_groups, legend
 from mbctl.reports.page import Section, write_page
-from mbctl.reports.plots import COLOURS, legend, signals_plot
+from mbctl.reports.plots import signals_plot
+from mbctl.wording import counted, number, percent, some
 
-_EPISODES = 5  # that a page shows
+_MOST_PANELS = 24  # over the episodes that a page shows
+_MOST_EPISODES = 5
 _BAND_POINTS = 2000
+_MANY_OUTLIERS = 0.1  # of a sensor's readings
 
 
-def reconstruction_plot(result: Reconstruction, readings: Log, episode: int = 0) -> Figure:
-    """A panel for each output of the episode at this position."""
+def reconstruction_plot(
+    result: Reconstruction, readings: Log, episode: int = 0, *, outputs: Sequence[str] = ()
+) -> Figure:
+    """A panel for each of `outputs` (default: all), in the episode at this position."""
     read, centre, lower, upper = (
         replace(log, episodes=(log.episodes[episode],))
         for log in (readings, result, result.lower, result.upper)
     )
-    names = result.signals.outputs
+    names = outputs or result.signals.outputs
     figure = signals_plot(result.signals, names, readings=read, lines={"reconstruction": centre})
     time = centre.episodes[0].time
     starts = np.arange(0, len(time), 1 + len(time) // _BAND_POINTS)
-    lows = np.minimum.reduceat(lower.episodes[0].outputs, starts)
-    highs = np.maximum.reduceat(upper.episodes[0].outputs, starts)
-    for panel, low, high in zip(figure.axes, lows.T, highs.T, strict=True):
+    for panel, name in zip(figure.axes, names, strict=True):
+        low = np.minimum.reduceat(lower.column(name), starts)
+        high = np.maximum.reduceat(upper.column(name), starts)
         panel.fill_between(
             time[starts], low, high, color=COLOURS[0], alpha=0.2, lw=0, label="95 % band"
         )
-    figure.legends.clear()
     legend(figure)
     return figure
 
 
 def write_reconstruction(path: PathLike, result: Reconstruction, readings: Log) -> None:
-    sensors = [
-        (result.signals.label(name), noise, result.outliers[name])
-        for name, noise in result.noise.items()
+    signals, outputs = result.signals, result.signals.outputs
+    readings = readings.with_roles(signals)
+    counts = {name: len(readings.readings(name)) for name in outputs}
+    bands = {
+        name: float(np.median(result.upper.column(name) - result.column(name))) for name in outputs
+    }
+    table = [
+        ("Output", "Readings", "Left out", "Noise (standard deviation)", "Usual 95 % band, ±"),
+        *(
+            (signals.label(n), counts[n], result.outliers.get(n), result.noise.get(n), bands[n])
+            for n in outputs
+        ),
     ]
-    table = [("Output", "Noise (standard deviation)", "Outliers left out"), *sensors]
-    sections = [Section(heading="Sensors", tables=[table])] if sensors else []
-    sections += [
-        Section(
-            heading=f"Episode {episode.label}", figures=[reconstruction_plot(result, readings, i)]
-        )
-        for i, episode in enumerate(result.episodes[:_EPISODES])
-    ]
-    verdict = result.summary.splitlines()[0]
-    if len(result.episodes) > _EPISODES:
-        verdict += f"; the first {_EPISODES} are shown"
-    write_page(path, title="Reconstruction", verdict=verdict, sections=sections)
+    shown = int(np.clip(_MOST_PANELS // len(outputs), 1, _MOST_EPISODES))
+    text = "Readings that the model and their neighbours cannot explain are left out as outliers."
+    if len(result.episodes) > shown:
+        text += f" The plots show the first {shown} of {len(result.episodes):,} episodes."
+    sections = [Section(heading="Sensors", text=text, tables=[table])]
+    for i, episode in enumerate(result.episodes[:shown]):
+        plots = [reconstruction_plot(result, readings, i, outputs=g) for g in in_groups(outputs)]
+        sections.append(Section(heading=f"Episode {episode.label}", figures=plots))
+    known = (
+        f"{name} to ±{number(band, 2, signals.units.get(name, ''))}" for name, band in bands.items()
+    )
+    warnings = _warnings(counts, result.outliers)
+    write_page(
+        path,
+        title="Reconstruction",
+        verdict=(
+            f"{counted(sum(counts.values()), 'reading')} became {counted(len(result), 'row')}. "
+            f"With 95 % confidence, a usual row gives {some(known)}."
+        ),
+        tone="caution" if warnings else "good",
+        warnings=warnings,
+        sections=sections,
+    )
+
+
+def _warnings(counts: dict[str, int], outliers: dict[str, int]) -> list[str]:
+    warnings = []
+    for name, count in counts.items():
+        if not count:
+            warnings.append(f"{name} has no reading: it comes from the model alone.")
+        elif (share := outliers.get(name, 0) / count) > _MANY_OUTLIERS:
+            warnings.append(
+                f"{percent(share)} of the readings of {name} were left out: the sensor is faulty, "
+                "or the model does not describe this log."
+            )
+    return warnings

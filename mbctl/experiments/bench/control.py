@@ -24,6 +24,8 @@ from mbctl.experiments.run import Result, run
 from mbctl.identify.fit import fit
 from mbctl.progress import Progress
 
+ERROR, RETURN, STEP = "error [% O2]", "mean return", "median step [ms]"
+
 
 @dataclass(frozen=True, kw_only=True)
 class GymTask:
@@ -120,7 +122,7 @@ def _cell(task: str, row: str, episodes: int, seed: int) -> dict[str, Any]:
     measure = _on_furnace if task == "furnace" else partial(_on_gym, TASKS[task])
     result, own = measure(row, episodes, seed)
     common = {"task": task, "controller": row, "episodes": episodes}
-    return common | own | {"median step [ms]": 1e3 * float(np.median(result.timings))}
+    return common | own | {STEP: 1e3 * float(np.median(result.timings))}
 
 
 def _on_furnace(row: str, episodes: int, seed: int) -> tuple[Result, dict[str, Any]]:
@@ -139,7 +141,7 @@ def _on_furnace(row: str, episodes: int, seed: int) -> tuple[Result, dict[str, A
         controller = spec.build(fit(log, seed=seed, jobs=1), lambda: log)
     result = run(FurnaceEnv(scenario), controller, episodes=episodes)
     outcome = furnace.Outcome.of(result)
-    return result, {"error [% O2]": outcome.error, "air travel [m3/s]": outcome.travel}
+    return result, {ERROR: outcome.error, "air travel [m3/s]": outcome.travel}
 
 
 def _on_gym(task: GymTask, row: str, episodes: int, seed: int) -> tuple[Result, dict[str, Any]]:
@@ -157,7 +159,7 @@ def _on_gym(task: GymTask, row: str, episodes: int, seed: int) -> tuple[Result, 
         env, spec.changed(solver=row if row in SOLVERS else None).build(model), episodes=episodes
     )
     own = {
-        "mean return": result.returns.mean(),
+        RETURN: result.returns.mean(),
         "worst": result.returns.min(),
         "steps of data": steps,
     }

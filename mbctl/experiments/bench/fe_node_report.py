@@ -15,8 +15,8 @@ from mbctl.experiments.bench.fe_node import (
     Study,
     best_published,
 )
-from mbctl.reports.page import Section, write_page
-from mbctl.reports.plots import COLOURS, legend
+from mbctl.reports.figures import COLOURS, grid, legend
+from mbctl.reports.page import Section, Tone, write_page
 
 Rows = list[tuple[str, ...]]
 
@@ -48,8 +48,10 @@ def write_report(path: Path, study: Study, results: Sequence[Result]) -> None:
     sections = [
         Section(
             heading=second,
-            text="To match is the time of a default fit that reaches the published method's RMSE "
-            f"on the test sequences. At {MAIN_SIZE} sequences it may stop early.",
+            text='The published method is taken at the degree that does best. "To match" is the '
+            "time of a default fit that reaches its RMSE "
+            f"on the test sequences; at {MAIN_SIZE} sequences that fit may stop early. The paper's "
+            "figures are called RMSE, but may be mean squared errors (MSE).",
             tables=[comparison],
         ),
         Section(
@@ -70,15 +72,18 @@ def write_report(path: Path, study: Study, results: Sequence[Result]) -> None:
             tables=[table_1],
         ),
     ]
+    span = " to ".join(dict.fromkeys(map(_times, (np.min(gains), np.max(gains)))))
+    wins = sum(gain > 1 for gain in gains)
     verdict = (
-        f"The published method's RMSE is {_times(np.min(gains))} to {_times(np.max(gains))} times "
-        "the default fit's."
+        f"The default fit has less error than the published method in {wins} of {len(gains)} "
+        f"cases. The published method's RMSE is {span} times the default fit's."
     )
-    write_page(path, title="Fe-NODE", verdict=verdict, sections=sections)
+    tone: Tone = "good" if wins == len(gains) else "caution"
+    write_page(path, title="Fe-NODE study", verdict=verdict, tone=tone, sections=sections)
 
 
 def _method(degree: int | None) -> str:
-    return {None: "default fit", 1: "Dy-NODE"}.get(degree, f"Fe-NODE, {degree}")
+    return {None: "default fit", 1: "Dy-NODE"}.get(degree, f"Fe-NODE, degree {degree}")
 
 
 def _error(value: float | None) -> str:
@@ -153,11 +158,11 @@ def _figure(
 ) -> Figure:
     """A panel a task and a curve a method. A cross on the top edge marks divergence."""
     tasks = list(dict.fromkeys(result.task for result in fits))
-    figure = Figure(figsize=(10, 0.5 + 3 * ((len(tasks) + 1) // 2)), layout="constrained")
-    for i, task in enumerate(tasks):
-        panel = figure.add_subplot((len(tasks) + 1) // 2, min(len(tasks), 2), i + 1)
+    figure, axes = grid((len(tasks) + 1) // 2, min(len(tasks), 2), height=2.7)
+    for spare in axes.flat[len(tasks) :]:
+        spare.remove()
+    for panel, task in zip(axes.flat, tasks, strict=False):
         panel.set(title=task, xlabel=x_label, ylabel=y_label, yscale="log")
-        panel.grid(alpha=0.25)
         for degree in dict.fromkeys(result.degree for result in fits):
             x, y = map(np.array, curve([r for r in fits if (r.task, r.degree) == (task, degree)]))
             colour, marker = COLOURS[degree or 0], "o" if len(x) < 10 else ""

@@ -16,8 +16,9 @@ from mbctl.experiments.bench.prn_ncde import (
     Study,
 )
 from mbctl.files import PathLike
+from mbctl.reports.figures import COLOURS, GREY, grid, legend
 from mbctl.reports.page import Section, write_page
-from mbctl.reports.plots import COLOURS, READINGS, legend
+from mbctl.wording import aligned
 
 _IN_THE_PAPER = {
     "PRN-NCDE": (0.0213, 0.0295, 0.0322, 0.0158, 0.0155, 0.0182),
@@ -25,6 +26,13 @@ _IN_THE_PAPER = {
     "RNN-NODE": (0.1375, 0.2069, 0.1910, 0.0471, 0.0479, 0.0529),
 }
 _TABLES = {"table 4": TABLE_4, "table 5": TABLE_5, "further cases": FURTHER}
+_TEXTS = {
+    "exact": "The twin is the plant itself.",
+    "drifted": "The coal's quality is off the twin's by up to 2 %.",
+    "table 4": "N is the number of readings of each output in 500 s.",
+    "table 5": "The noise rises from case 1 to case 3.",
+    "further cases": "These are not in the paper.",
+}
 _FIGURES = {"table 4": 3, "table 5": 5}  # the first of the two that go with each
 _DRAWN = ("prn-ncde", "smoother", "prn-ncde-published", "rnn-ncde", "rnn-node")
 
@@ -49,8 +57,7 @@ def as_text(results: Results) -> str:
     for twin in TWINS:
         for name, cases in _TABLES.items():
             if table := _table(results, twin, cases):
-                lines = (f"{row[0]:26}" + "".join(f"{x:>21}" for x in row[1:]) for row in table)
-                blocks.append("\n".join([f"{twin.capitalize()} twin, {name}", *lines]))
+                blocks.append(f"{twin.capitalize()} twin, {name}\n{aligned(table, '  ')}")
     return "\n\n".join(blocks)
 
 
@@ -58,22 +65,21 @@ def _figure(
     study: Study, results: Results, twin: str, cases: Sequence[str], outputs: Sequence[int]
 ) -> Figure:
     """The first scored episode: a row for each output, and a column for each case."""
-    figure = Figure(figsize=(12, 0.9 + 2.4 * len(outputs)), layout="constrained")
-    axes = figure.subplots(len(outputs), len(cases), sharex=True, squeeze=False)
+    figure, axes = grid(len(outputs), len(cases), height=2.2, sharex=True, sharey="row")
     for column, case in zip(axes.T, cases, strict=True):
         test = study.scored_on(twin, case)
         signals, read, true = test.truth.signals, test.readings.episodes[0], test.truth.episodes[0]
         column[0].set_title(CASES[case].label)
         column[-1].set_xlabel("time [s]")
         for panel, i in zip(column, outputs, strict=True):
-            panel.plot(read.time, read.outputs[:, i], ".", color=READINGS, ms=4, label="readings")
+            panel.plot(read.time, read.outputs[:, i], ".", color=GREY, ms=4, label="readings")
             panel.plot(true.time, true.outputs[:, i], "k--", lw=1, label="truth", zorder=30)
             for k, method in enumerate(_DRAWN):
                 if found := results.get((twin, case, method)):
                     curve, style = np.array(found["first"])[:, i], {"lw": 1.2, "zorder": 20 - k}
                     panel.plot(true.time, curve, color=COLOURS[k], label=METHODS[method], **style)
-            panel.set_ylabel(signals.label(signals.outputs[i]))
-            panel.spines[["top", "right"]].set_visible(False)
+    for panel, i in zip(axes[:, 0], outputs, strict=True):
+        panel.set_ylabel(signals.label(signals.outputs[i]))
     legend(figure)
     return figure
 
@@ -87,11 +93,22 @@ def write_report(path: PathLike, study: Study, results: Results) -> None:
             heading, shown = f"{twin.capitalize()} twin: {name}", study.of(cases)
             if name in _FIGURES:
                 heading += f", figures {_FIGURES[name]} and {_FIGURES[name] + 1}"
+            text = f"{_TEXTS[twin]} {_TEXTS[name]}"
             figures = [_figure(study, results, twin, shown, pair) for pair in ((0, 1), (2, 3))]
-            sections.append(Section(heading=heading, tables=[table], figures=figures))
-    verdict = (
+            sections.append(Section(heading=heading, text=text, tables=[table], figures=figures))
+    method = (
         f"Each network trained for {study.iterations} iterations on {study.conditions} working "
         f"conditions, read {study.samplings} times each. All methods are scored on "
         f"{study.conditions} others, with outputs scaled to [-1, 1]."
     )
-    write_page(path, title="PRN-NCDE study", verdict=verdict, sections=sections)
+    sections.append(Section(heading="Method", text=method))
+    write_page(path, title="PRN-NCDE study", verdict=_verdict(results), sections=sections)
+
+
+def _verdict(results: Results) -> str:
+    """The methods in order of merit, in the first case of the harder twin."""
+    twin, case, _ = max(results, key=lambda key: key[0] == "drifted")
+    errors = {key[2]: found["rmse"] for key, found in results.items() if key[:2] == (twin, case)}
+    shown = [method for method in (*_DRAWN, "interpolation") if method in errors] or [*errors]
+    ranked = (f"{METHODS[m]} {errors[m]:.4f}" for m in sorted(shown, key=errors.__getitem__))
+    return f"Scaled RMSE with the {twin} twin and {CASES[case].label}: {'; '.join(ranked)}."
