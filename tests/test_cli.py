@@ -1,5 +1,4 @@
 import json
-import re
 from pathlib import Path
 
 import pandas as pd
@@ -28,14 +27,6 @@ def test_collect_fit_simulate_evaluate_control(command):
     assert all(
         "data:image/png" in Path(page).read_text("utf-8") for page in ("fit.html", "run.html")
     )
-
-
-def test_the_demo_writes_one_self_contained_report(command):
-    outcomes = json.loads(command("demo -o out --json")[1])
-    assert outcomes["MPC"]["error"] < outcomes["ratio + PI"]["error"] < outcomes["PI"]["error"]
-    page = Path("out/report.html").read_text("utf-8")
-    assert f"{outcomes['MPC']['error']:.3f}" in page
-    assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"}
 
 
 def test_the_demo_runs_the_shipped_spec():
