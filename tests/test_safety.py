@@ -115,20 +115,38 @@ def closed_loop(mpc, actuator=lambda u, command: command, error=lambda k: 0, ste
 def test_a_biased_readback_leaves_no_offset(bias, noise):
     errors = bias * np.random.default_rng(0).normal(1, noise, 200)
     _, commands, y, status = closed_loop(controller(), error=errors.item)
-    assert np.abs(commands).max() <= 1.3 + 3 * noise and np.abs(commands[30:]).max() <= 1
+    assert np.abs(commands).max() <= 1
     assert y == pytest.approx(0.5, abs=0.01)
     assert status == "took a constant bias off the readback of u0"
 
 
-@pytest.mark.parametrize("bias", [-0.15, 0.15])
-def test_a_very_noisy_biased_readback_does_not_run_away(bias):
-    errors = bias * np.random.default_rng(0).normal(1, 0.2, 2000)
-    assert np.abs(closed_loop(controller(), error=errors.item, steps=2000)[1]).max() < 2.5
+@pytest.mark.parametrize("bias", [-0.15, 0.12, 0.3])
+@pytest.mark.parametrize("noise", [0.03, 0.12])
+@pytest.mark.parametrize("lag", [0, 0.5])
+def test_a_very_noisy_biased_readback_is_learned_within_the_limits(bias, noise, lag):
+    errors = np.random.default_rng(0).normal(bias, noise, 1000)
+    errors[:20] -= bias  # from the very start, a large one cannot be told from a real jump
+    mpc = controller()
+    commands = closed_loop(mpc, lambda u, c: c - lag * (c - u), errors.item, steps=1000)[1]
+    assert np.abs(commands[60:]).max() <= 1
+    assert commands[500:].mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_noisy_readback_does_not_take_the_command_past_a_limit_that_it_rides():
+    errors = np.random.default_rng(0).normal(0, 0.1, 2000)
+    mpc = controller(limits={"u0": (-1, 0.4)})
+    commands = closed_loop(mpc, error=errors.item, steps=2000)[1]
+    assert commands[20:].max() == 0.4
+
+
+def test_an_operator_who_ramps_the_actuator_is_seldom_taken_for_a_bias():
+    readbacks, commands, _, _ = closed_loop(controller(), lambda u, _: u + 0.003, steps=300)
+    assert (np.abs(commands - readbacks) > 0.1 + 1e-12).sum() <= 5
 
 
 def test_a_large_bias_does_not_run_away_and_is_forgotten_when_it_ends():
     _, commands, y, status = closed_loop(controller(), error=lambda k: -0.4 * (50 < k < 150))
-    assert np.abs(commands).max() < 2 and commands[150] == pytest.approx(0.5, abs=0.01)
+    assert np.abs(commands).max() <= 1 and commands[150] == pytest.approx(0.5, abs=0.01)
     assert status == "ok" and y == pytest.approx(0.5, abs=5e-3)
 
 
@@ -142,7 +160,7 @@ def test_a_large_bias_does_not_run_away_and_is_forgotten_when_it_ends():
         lambda u, command, rng: u + 0.3 * (command - u),
         lambda u, command, rng: u + 0.9 * (command - u),
         lambda u, command, rng: command + rng.uniform(-0.1, 0.1),
-        lambda u, command, rng: rng.uniform(-1, 1),
+        lambda u, command, rng: rng.uniform(-1.6, 1.6),
     ],
 )
 def test_a_true_readback_is_not_taken_for_a_bias(actuator):

@@ -12,7 +12,7 @@ import numpy as np
 
 from mbctl.arrays import Floats, Ints
 from mbctl.controllers.problem import Problem
-from mbctl.controllers.readback import Readbacks, compare
+from mbctl.controllers.readback import Readbacks, applied
 from mbctl.controllers.status import Flag
 from mbctl.errors import require_known
 from mbctl.models.compiled.jit import bound, lean
@@ -178,8 +178,7 @@ def _screen(s: _Screen) -> None:
         if usable and i >= drivers and _is_frozen(s, i, i - drivers):
             usable, s.flags[i] = False, Flag.FROZEN.value
         if usable and i < len(s.input_scale):
-            s.flags[i] = compare(s.readbacks, i, s.raw[i], s.believed[i])
-            s.raw[i] -= s.readbacks.bias[i]
+            s.raw[i], s.flags[i] = applied(s.readbacks, i, s.raw[i], s.believed[i])
         if usable:
             s.believed[i], s.seen[i] = s.raw[i], 1
         if i >= drivers:
