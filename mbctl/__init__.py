@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
+from mbctl.version import VERSION
+
 if TYPE_CHECKING:
     from mbctl.controllers.mpc import MPC as MPC
     from mbctl.errors import InputError as InputError
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
     from mbctl.models.model import Model as Model
     from mbctl.reports.horizon import horizon_plot as horizon_plot
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 # Each name loads on first use, so that importing mbctl brings in neither numba nor pandas.
 _HOMES = {

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
@@ -11,12 +12,14 @@ from mbctl.cli import (
     bench_fe_node,
     bench_prn_ncde,
     control,
+    export,
     identify,
     logs,
     reconstruct,
 )
 from mbctl.errors import InputError
 from mbctl.logs.notes import LogWarning
+from mbctl.version import VERSION
 
 app = typer.Typer(
     help="Learn a plant's dynamics from its log, and control it with MPC.",
@@ -26,6 +29,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"mbctl {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    pass
+
+
 for command in (
     control.demo,
     control.collect,
@@ -37,6 +57,7 @@ for command in (
     reconstruct.reconstruct,
     control.control,
     control.learn,
+    export.export,
 ):
     app.command()(command)
 

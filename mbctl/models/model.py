@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +24,10 @@ from mbctl.models.fenode import FeNode
 from mbctl.models.ops import torch_ops
 from mbctl.models.physical import Physical
 from mbctl.models.report import FitReport
+
+if TYPE_CHECKING:
+    from mbctl.models.operating_point import Linearisation, SteadyState
+    from mbctl.models.sampled import Sampled
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -188,22 +194,50 @@ class Model:
 
         return bands(self, log, warmup, level)
 
-    def to_casadi(self) -> tuple[Any, Any]:
-        """CasADi functions step(x, u) -> next x and output(x, u) -> y, at the sample time.
+    def steady_state(
+        self, at: Mapping[str, float] | None = None, *, dt: float | None = None
+    ) -> SteadyState:
+        """The steady state in which the signals named in `at` have those values.
+
+        Other disturbances take their usual values, and other inputs what is needed or else usual.
+        """
+        from mbctl.models.operating_point import steady_state
+
+        return steady_state(self._sampled(dt), {} if at is None else at)
+
+    def linearise(
+        self, at: Mapping[str, float] | None = None, *, dt: float | None = None
+    ) -> Linearisation:
+        """The discrete linear model about `steady_state(at)`, dead times included."""
+        from mbctl.models.operating_point import linearisation
+
+        return linearisation(self._sampled(dt), {} if at is None else at)
+
+    def to_casadi(self, *, dt: float | None = None) -> tuple[Any, Any]:
+        """CasADi functions step(x, u) -> x after `dt`, or the sample time, and output(x, u) -> y.
 
         u is the inputs, then the disturbances. Dead times become further states at the end of x.
         """
-        from mbctl.models.sampled import Sampled
+        return self._sampled(dt).to_casadi()
 
-        return Sampled(self, self.dt).to_casadi()
-
-    def to_torch(self, device: Any = "cpu") -> tuple[Any, Any]:
+    def to_torch(self, device: Any = "cpu", *, dt: float | None = None) -> tuple[Any, Any]:
         """The functions of `to_casadi` for float64 tensors, differentiable, with any batch axes."""
-        from mbctl.models.sampled import Sampled
-
-        sampled, ops = Sampled(self, self.dt), torch_ops(device)
+        sampled, ops = self._sampled(dt), torch_ops(device)
         theta = ops.constant(self.parameters)
         return partial(sampled.step, ops, theta=theta), partial(sampled.output, ops, theta=theta)
+
+    def to_c(
+        self, folder: PathLike, *, name: str = "model", dt: float | None = None
+    ) -> tuple[Path, Path]:
+        """Write the functions of `to_casadi` and their Jacobians as a C header and source."""
+        from mbctl.models.c_code.write import write_c
+
+        return write_c(self._sampled(dt), folder, name)
+
+    def _sampled(self, dt: float | None) -> Sampled:
+        from mbctl.models.sampled import Sampled
+
+        return Sampled(self, self.dt if dt is None else dt)
 
     def save(self, path: PathLike) -> None:
         """Write the model file. A failure leaves an existing file untouched."""

@@ -17,6 +17,7 @@ Positions = Sequence[int] | np.ndarray
 # Named as in NumPy.
 UNARY = ("sqrt", "exp", "log", "sin", "cos", "tanh")
 BINARY = ("add", "subtract", "multiply", "divide", "power", "maximum", "minimum", "greater")
+TINY = 1e-150  # keeps the slope of sqrt finite at 0, so that a clipped argument gives 0, not NaN
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,10 +96,16 @@ def casadi_ops() -> Ops:
         block = parameters[offset : offset + rows * v.shape[0]]
         return casadi.reshape(block, v.shape[0], rows).T @ v
 
+    def apply(name: str, *vectors: Vector) -> Vector:
+        if name == "sqrt":  # as on a tape, the root of a clipped argument has the slope 0, not NaN
+            return casadi.sqrt(vectors[0] + (vectors[0] == 0) * TINY**2)
+        return getattr(casadi, renamed.get(name, name))(*vectors)
+
     return Ops(
         constant=lambda values: casadi.DM(NUMPY.constant(values)),
         take=lambda v, positions: v[[int(position) for position in positions], 0],
         concat=lambda vectors: casadi.vertcat(*vectors),
         product=product,
-        apply=lambda name, *vectors: getattr(casadi, renamed.get(name, name))(*vectors),
+        apply=apply,
+        squash=lambda v: v / casadi.sqrt(1 + v * v),
     )

@@ -11,10 +11,9 @@ from numpy.typing import ArrayLike
 
 from mbctl.arrays import Floats, Ints
 from mbctl.models.compiled.machine import Op, Tape
-from mbctl.models.ops import NUMPY, Ops, Positions, Vector
+from mbctl.models.ops import NUMPY, TINY, Ops, Positions, Vector
 
 _NONE = np.zeros(0, np.int64)
-_TINY = 1e-150  # keeps the slope of sqrt finite at 0, so that a clipped argument gives 0, not NaN
 
 
 def record(
@@ -77,7 +76,7 @@ _PARTIALS: dict[Op, tuple[Callable[..., Any], ...]] = {
     Op.DIVIDE: (lambda f, a, b, z: 1.0 / b, lambda f, a, b, z: -z / b),
     Op.POWER: (
         lambda f, a, b, z: b * a ** (b - 1.0),
-        lambda f, a, b, z: z * f("log", f("maximum", a, _TINY)),
+        lambda f, a, b, z: z * f("log", f("maximum", a, TINY)),
     ),
     Op.MAXIMUM: (
         lambda f, a, b, z: 1.0 - f("greater", b, a),
@@ -89,7 +88,7 @@ _PARTIALS: dict[Op, tuple[Callable[..., Any], ...]] = {
     ),
     Op.GREATER: (),
     Op.SQUASH: (lambda f, a, b, z: b,),
-    Op.SQRT: (lambda f, a, b, z: 0.5 / f("maximum", z, _TINY),),
+    Op.SQRT: (lambda f, a, b, z: 0.5 / f("maximum", z, TINY),),
     Op.EXP: (lambda f, a, b, z: z,),
     Op.LOG: (lambda f, a, b, z: 1.0 / a,),
     Op.SIN: (lambda f, a, b, z: f("cos", a),),
