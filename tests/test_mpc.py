@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from plants import discretised, linear_model
 from scipy.linalg import solve_discrete_are
+from stored_files import STORED
 
 import mbctl
 from mbctl.estimate.kalman import KalmanFilter
@@ -150,10 +151,18 @@ def test_a_misspelled_reading_is_refused():
         mbctl.MPC(mbctl.load("furnace")).step({"oxygen": 3, "coal": 70})
 
 
+CONTROL = """
+import sys, mbctl
+for path in sys.argv[1:]:
+    model = mbctl.load(path)
+    output = model.signals.outputs[0]
+    move = mbctl.MPC(model, targets={output: 0.0}).step({output: model.output_spread.centre[0]})
+    assert "failed" not in move.status
+print({"torch", "casadi", "pandas", "matplotlib"} & set(sys.modules))
+"""
+
+
 def test_control_imports_no_heavy_library():
-    script = (
-        "import sys, mbctl; mpc = mbctl.MPC(mbctl.load('furnace'), targets={'o2': 3.2});"
-        "mpc.step({'o2': 3, 'coal': 70});"
-        "print({'torch', 'casadi', 'pandas', 'matplotlib'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+    kinds = ("linear", "ensemble", "discrete", "grey-box")
+    paths = ["furnace", *(STORED / f"format-1/{kind}.mbctl" for kind in kinds)]
+    assert subprocess.check_output([sys.executable, "-c", CONTROL, *paths], text=True) == "set()\n"

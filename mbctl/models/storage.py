@@ -13,6 +13,7 @@ from mbctl.errors import InputError
 from mbctl.files import PathLike, replacing
 from mbctl.models.furnace import furnace
 from mbctl.models.model import Model
+from mbctl.version import VERSION
 
 FORMAT = 1
 _MEMBER = "mbctl.json"  # the zip adds a checksum, so that damage cannot pass as other numbers
@@ -24,7 +25,7 @@ Content = TypeVar("Content")
 def write_document(path: PathLike, kind: str, content: Any) -> None:
     """Write dataclasses, structs and arrays as a file that says it holds a `kind`."""
     plain = msgspec.to_builtins(content, enc_hook=lambda array: array.tolist())
-    text = json.dumps({"format": FORMAT, kind: plain})
+    text = json.dumps({"format": FORMAT, "mbctl": VERSION, kind: plain})
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MEMBER), text, zipfile.ZIP_DEFLATED)
 
@@ -42,8 +43,8 @@ def read_document(path: PathLike, kinds: Mapping[str, type[Content]]) -> Content
     except (zipfile.BadZipFile, zlib.error, *_MALFORMED) as error:
         raise InputError(f"{path} is damaged or is not an mbctl model file ({error})") from error
     raise InputError(
-        f"{path} has file format {document['format']}, and this mbctl reads formats up to "
-        f"{FORMAT}: upgrade mbctl"
+        f"{path} has file format {document['format']}, from mbctl {document.get('mbctl')}. "
+        f"This is mbctl {VERSION}, which reads formats up to {FORMAT}: upgrade it"
     )
 
 
