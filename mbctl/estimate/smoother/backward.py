@@ -8,7 +8,7 @@ likelihood's slope in each variance needs.
 import numpy as np
 
 from mbctl.arrays import Floats
-from mbctl.estimate.kalman import propagate
+from mbctl.estimate.covariance import propagate
 from mbctl.estimate.smoother.arrays import Found, Given, Kept, start_map
 from mbctl.models.compiled.jit import kernel, lean
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mbctl.arrays import Floats, Ints
-from mbctl.estimate.kalman import absorb, propagate
+from mbctl.estimate.covariance import absorb, propagate
 from mbctl.estimate.smoother.arrays import Given, Kept, start_map
 from mbctl.models.compiled.jit import kernel
 
