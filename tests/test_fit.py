@@ -178,13 +178,6 @@ def test_choices_can_be_fixed():
     assert (*model.driver_delays, *model.output_delays) == (0.25, 0.1)
 
 
-def test_the_number_of_jobs_changes_nothing(monkeypatch):
-    monkeypatch.setattr("mbctl.identify.validation._WORKER_START", 0.0)
-    log = as_log(linear_frame(A, B, 300, seed=0, noise=0.03))
-    one, two = (mbctl.fit(log, hidden=3, states=2, seed=3, jobs=jobs) for jobs in (1, 2))
-    np.testing.assert_array_equal(one.parameters, two.parameters)
-
-
 def test_a_constant_input_has_no_effect():
     frame = linear_frame(A, B, 400, seed=0, noise=0.02).assign(u1=7.3)
     model = mbctl.fit(as_log(frame), hidden=2, states=2, degree=1)

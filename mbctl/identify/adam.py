@@ -22,6 +22,7 @@ from mbctl.models.fenode import FeNode, feature_count
 from mbctl.models.model import Model
 from mbctl.models.ops import Ops, Positions, Vector, torch_ops
 from mbctl.progress import Progress
+from mbctl.threads import one_torch_thread
 
 LOSSES = {"absolute": torch.abs, "squared": torch.square}  # the paper's equation 6, algorithm 1
 HIGHEST_DEGREE = 8
@@ -59,6 +60,7 @@ class Recipe:
             raise InputError(f"torch cannot use the device {self.device!r}: {reason}") from None
 
 
+@one_torch_thread()
 def train(
     like: Model, transitions: Transitions, recipe: Recipe, seed: int, progress: Progress
 ) -> Model:

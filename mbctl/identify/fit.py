@@ -12,11 +12,11 @@ from mbctl.identify.noisy import fit_noisy
 from mbctl.identify.options import Options
 from mbctl.identify.outliers import without_spikes
 from mbctl.identify.parameters import fit_parameters
-from mbctl.identify.workers import one_thread
 from mbctl.logs.log import Log, require_log
 from mbctl.models.model import Model
 from mbctl.models.physical import Physical
 from mbctl.progress import Progress, part, silent
+from mbctl.threads import one_blas_thread
 
 
 def fit(
@@ -83,7 +83,7 @@ def fit(
     _check_grey_box(model, options)
     log = log.with_roles(model.signals) if model else log
     options.check(log.signals)
-    with one_thread():
+    with one_blas_thread():
         return described(*_fitted(log, model, options, progress))
 
 

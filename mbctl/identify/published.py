@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from mbctl.errors import InputError
 from mbctl.identify.adam import Recipe, train
@@ -30,12 +29,7 @@ def fit_published(data: Data, options: Options, progress: Progress) -> Fitted:
             f"read, and this log has too few ({len(transitions)}): use the default method"
         )
     linear = first_order(data, transitions[seen])
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # their number changes the rounding
-    try:
-        model = train(linear, transitions[seen], recipe, options.seed, progress)
-    finally:
-        torch.set_num_threads(threads)
+    model = train(linear, transitions[seen], recipe, options.seed, progress)
     if not np.isfinite(step_error := transitions[seen].rms(model)).all():
         raise InputError("training diverged: try a lower degree, or the default method")
     model = replace(model, state_noise=step_error, noise=step_error / 10)

@@ -1,45 +1,20 @@
 """Running a search's independent jobs side by side, with results that do not depend on how."""
 
-import functools
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import joblib
-import scipy.linalg  # noqa: F401  # loads its BLAS before the thread pools are listed
-from threadpoolctl import ThreadpoolController
 
 from mbctl.errors import InputError
+from mbctl.threads import one_blas_thread
 
 Result = TypeVar("Result")
-_LOCK = threading.Lock()
-_limits: list[Any] = []
 _PATIENCE = 10  # seconds for a scheduler to answer; a worker has six times as long
 
 
-@functools.cache
-def _pools() -> Any:
-    return ThreadpoolController()
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """BLAS threads would fight the jobs for cores, and their number changes the rounding.
-
-    The limit is the process's, and Dask runs jobs in threads: the last one to leave lifts it.
-    """
-    with _LOCK:
-        _limits.append(_pools().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _LOCK:
-            _limits.pop().restore_original_limits()
-
-
 def _alone(job: Callable[[], Result]) -> Result:
-    with one_thread():
+    with one_blas_thread():
         return job()
 
 

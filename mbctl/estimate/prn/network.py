@@ -11,6 +11,7 @@ from mbctl.errors import InputError
 from mbctl.estimate.prn.form import Form
 from mbctl.estimate.prn.parts import Decoder, Encoder
 from mbctl.estimate.prn.sequences import Scaling, Sequences
+from mbctl.threads import one_torch_thread
 
 R1, R2, Q1, Q2 = 5e-4, 5e-3, 5e-6, 0.9  # the thresholds of equation 10
 KL_WEIGHT = 0.005
@@ -113,6 +114,7 @@ class Network(nn.Module):
         q = latent.weight[:, 0]
         return ((1 - q) * to_readings + q * to_reference + KL_WEIGHT * kl).mean() / 2
 
+    @one_torch_thread()
     @torch.inference_mode()
     def offsets(self, windows: Sequences, draws: Floats) -> Floats:
         """`decode` in physical units, for each row of `draws`: (draws, windows, nodes, outputs)."""

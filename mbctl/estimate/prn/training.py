@@ -15,6 +15,7 @@ from mbctl.estimate.prn.sequences import Scaling, Sequences
 from mbctl.logs.log import Log
 from mbctl.models.model import Model
 from mbctl.progress import Progress, part, silent
+from mbctl.threads import one_torch_thread
 
 _BATCH = 30  # windows
 _FIRST_RATE, _LAST_RATE = 1e-2, 2e-4
@@ -68,6 +69,7 @@ def fit_reconstructor(
     return _calibrated(trained, offsets - sequences.reference, sequences.residuals, held_out)
 
 
+@one_torch_thread()
 def _train(
     network: Network,
     sequences: Sequences,

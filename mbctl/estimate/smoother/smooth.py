@@ -13,6 +13,7 @@ from mbctl.estimate.smoother.passes import Smoother
 from mbctl.models.model import Model
 from mbctl.models.sampled import Sampled
 from mbctl.progress import Progress, part, silent
+from mbctl.threads import one_blas_thread
 
 _MOST_PASSES = 30
 _STRIDE = 0.6  # of a Gauss-Newton step; full ones cycle on a strongly nonlinear plant
@@ -31,6 +32,7 @@ class Smoothed:
     trust: Singles  # (readings,) from 0, an outlier, to 1
 
 
+@one_blas_thread()
 def smooth(model: Model, grid: Grid, progress: Progress = silent) -> Smoothed:
     """The most likely outputs at each node, given all the readings."""
     drifting = Drifting(Sampled(model, grid.step), between=bool((grid.positions % 1).any()))
