@@ -8,7 +8,9 @@ from scipy.integrate import solve_ivp
 
 import mbctl
 from mbctl.models.ensemble import Ensemble
-from mbctl.models.shooting import Run, Segments
+from mbctl.models.segments import Segments
+from mbctl.models.sensitivity import jacobians
+from mbctl.models.shooting import Run
 from mbctl.models.timeline import Timeline
 
 A, B = [[-0.1, 0.2], [-0.2, -0.15]], [[0.0], [0.3]]
@@ -63,23 +65,28 @@ def test_casadi_carries_dead_times_as_states():
     )
 
 
-def test_the_jacobian_of_a_free_run_matches_differences(monkeypatch):
-    monkeypatch.setattr("mbctl.models.shooting._BLOCK", 1)
+@pytest.mark.parametrize("feedthrough", [True, False])
+def test_the_jacobian_of_a_free_run_matches_differences(monkeypatch, feedthrough):
+    monkeypatch.setattr("mbctl.models.sensitivity._BLOCK", 1)
     frame = linear_frame(-np.eye(2), np.eye(2), 200, seed=0, outputs=2, dt=0.2)
     frame.loc[::3, "y1"] = np.nan
     segments = Segments.cut_at(Timeline.of(as_log(frame), 0.2), np.array([64, 150]))
-    model = random_model(0, hidden=(2,), feedthrough=True)
+    model = random_model(0, hidden=(2,), feedthrough=feedthrough)
 
     def run(v):
         numbers = {"driver_delays": v[3:5], "output_delays": v[5:7], "parameters": v[7:]}
         return Run(model.with_numbers(**numbers), segments, np.tile(v[:3], (3, 1)))
 
     point = np.concatenate([[0.1, 0.2, 0.3], [0.33, -0.05], [0.07, 0.5], model.parameters])
-    jacobian = np.vstack([block for _, block in run(point).jacobians(everything=True)])
     differences = [
         (run(point + h).errors - run(point - h).errors) / 2e-6 for h in 1e-6 * np.eye(len(point))
     ]
-    np.testing.assert_allclose(jacobian, np.transpose(differences), atol=1e-7)
+    scales = np.linspace(0.5, 1, len(run(point).errors))
+    expected = (scales * differences).T
+    for every in (1, 2, 3):
+        free = np.arange(len(point) - 3) % every == 0
+        jacobian = np.vstack([block for _, block in jacobians(run(point), scales, free)])
+        np.testing.assert_allclose(jacobian, expected[:, np.r_[[True] * 3, free]], atol=1e-7)
 
 
 def test_each_member_of_an_ensemble_starts_from_the_readings():

@@ -16,7 +16,7 @@ from torchdiffeq import odeint
 from mbctl.arrays import Floats
 from mbctl.errors import InputError, require_known
 from mbctl.identify.one_step import Transitions
-from mbctl.identify.options import MOST_ADAM_PARAMETERS, Options
+from mbctl.identify.options import HIGHEST_ADAM_DEGREE, MOST_ADAM_PARAMETERS, Options
 from mbctl.identify.structure import fenode
 from mbctl.models.fenode import FeNode, feature_count
 from mbctl.models.model import Model
@@ -25,7 +25,6 @@ from mbctl.progress import Progress
 from mbctl.threads import one_torch_thread
 
 LOSSES = {"absolute": torch.abs, "squared": torch.square}  # the paper's equation 6, algorithm 1
-HIGHEST_DEGREE = 8
 MOST_FEATURES = 30_000  # a batch keeps them all, several times over, for its gradient
 _STEEPEST = 10.0  # a longer gradient comes from a step that blew up
 
@@ -51,8 +50,8 @@ class Recipe:
         require_known([self.loss], LOSSES, "loss")
         if self.epochs < 1:
             raise InputError(f"epochs must be 1 or more, not {self.epochs}")
-        if self.degree > HIGHEST_DEGREE:
-            raise InputError(f"degree must be 1 to {HIGHEST_DEGREE}, not {self.degree}")
+        if self.degree > HIGHEST_ADAM_DEGREE:
+            raise InputError(f"degree must be 1 to {HIGHEST_ADAM_DEGREE}, not {self.degree}")
         try:
             torch.zeros(1, device=self.device).cpu()
         except (AssertionError, ImportError, RuntimeError) as error:

@@ -55,7 +55,7 @@ def assemble(
 
 
 def _disagree(best: Candidate, validator: Validator) -> bool:
-    spread = disagreement([validator.stress.outputs(m, "backwards") for m in best.members])
+    spread = disagreement([validator.stress.backwards(m) for m in best.members])
     return bool(score(spread, best.model) > _DISAGREEMENT * best.error)
 
 

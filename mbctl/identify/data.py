@@ -14,7 +14,7 @@ from mbctl.logs.log import Log
 from mbctl.logs.signals import Signals
 from mbctl.models.fenode import FeNode
 from mbctl.models.model import Model, Spread
-from mbctl.models.shooting import Segments
+from mbctl.models.segments import Segments
 from mbctl.models.timeline import Timeline
 
 FEWEST_READINGS = 20

@@ -9,13 +9,14 @@ import numpy as np
 from mbctl.arrays import Bools, Floats
 from mbctl.identify.levenberg import Penalty, damping_scales, solve_damped
 from mbctl.models.model import Model
-from mbctl.models.shooting import Run, add_by_segment
+from mbctl.models.sensitivity import add_by_segment, jacobians
+from mbctl.models.shooting import Run
 
 _START_WIDTH = 3.0  # state scales: the prior on each segment's first state
 
 
 def unknowns(model: Model) -> Floats:
-    """What is fitted, in the order of `Run.jacobians`: dead times, then parameters."""
+    """What is fitted, in the order of `jacobians`: dead times, then parameters."""
     return np.concatenate([model.driver_delays, model.output_delays, model.parameters])
 
 
@@ -60,7 +61,7 @@ class FreeRunError:
         self.penalty.add_to(normal, gradient, values, self.free)
         moving = np.flatnonzero((values > self.lower)[self.free] | (gradient <= 0))
         changed = np.flatnonzero(self.free)[moving]
-        normal, gradient = normal[np.ix_(moving, moving)], gradient[moving]
+        normal, gradient = normal.take(moving, 0).take(moving, 1), gradient[moving]
         own, cross = by_start[:, :, :n], by_start[:, :, n + moving]
         own_scales = own * np.eye(n)
 
@@ -99,7 +100,6 @@ class FreeRunError:
     def _normal_equations(self, run: Run) -> tuple[Floats, Floats, Floats, Floats]:
         """J'J and J'r for the free unknowns, then each segment's first state's rows of both."""
         n, size, readings = run.model.sizes[0], self.free.sum(), run.readings
-        columns = np.flatnonzero(np.append(np.ones(n, bool), self.free))
         share = max(len(readings.node), 1) ** -0.5
         weights = share / self.noise[readings.output]
         weights /= np.maximum(np.abs(run.errors) / self._reach(run), 1.0) ** 0.5
@@ -107,9 +107,7 @@ class FreeRunError:
         normal, gradient = np.zeros((n + size, n + size)), np.zeros(n + size)
         by_start = np.zeros((len(run.segments), n, n + size))
         start_gradient = np.zeros((len(run.segments), n))
-        for which, whole in run.jacobians(everything=True):
-            block = whole.take(columns, 1)
-            block *= weights[which, None]
+        for which, block in jacobians(run, weights, self.free):
             normal += block.T @ block
             gradient += errors[which] @ block
             add_by_segment(block, errors[which], segment[which], by_start, start_gradient)

@@ -1,11 +1,12 @@
 """Levenberg-Marquardt, for any least-squares objective that can solve its own damped step."""
 
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve
+from scipy.linalg import LinAlgError, lapack
 
 from mbctl.arrays import Bools, Floats
 
@@ -32,7 +33,7 @@ class Penalty:
 
     def add_to(self, normal: Floats, gradient: Floats, values: Floats, free: Bools) -> None:
         """To the normal equations of the `free` values."""
-        normal[np.diag_indices_from(normal)] += self.weights[free]
+        normal.flat[:: len(normal) + 1] += self.weights[free]
         gradient += (self.weights * (values - self.anchor))[free]
 
 
@@ -75,17 +76,19 @@ def minimise(
 
 def damping_scales(normal: Floats, floor: float) -> Floats:
     """Marquardt's scaling, with a floor for a network's weights that have no effect yet."""
-    diagonal = np.diag(normal)
-    used = diagonal[diagonal > 0]
-    return np.asarray(diagonal + (floor * np.median(used) if len(used) else 1.0))
+    diagonal = normal.diagonal()
+    used = diagonal[diagonal > 0].tolist()
+    return np.asarray(diagonal + (floor * statistics.median(used) if used else 1.0))
 
 
 def solve_damped(normal: Floats, added: Floats, gradient: Floats) -> Floats:
     """The step -(normal + diag(added))⁻¹ gradient."""
+    if not len(gradient):
+        return gradient
     matrix = normal.copy()
-    matrix[np.diag_indices_from(matrix)] += added
-    factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    step = -cho_solve(factor, gradient, check_finite=False)
-    if not np.isfinite(step).all():
-        raise LinAlgError("the step is not finite")
-    return np.asarray(step)
+    matrix.flat[:: len(matrix) + 1] += added
+    # LAPACK itself: for a small model, `cho_factor` and `cho_solve` spend more on their checks.
+    _, solution, failed = lapack.dposv(matrix.T, gradient, lower=True, overwrite_a=True)
+    if failed or not np.isfinite(solution).all():
+        raise LinAlgError("the damped equations have no finite solution")
+    return np.asarray(-solution)

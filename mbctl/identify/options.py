@@ -15,7 +15,9 @@ MOST_PARAMETERS = 6000  # Levenberg-Marquardt factorises a matrix of this size a
 MOST_ADAM_PARAMETERS = 2_000_000
 MOST_STATES = 64
 HIGHEST_DEGREE = 16
+HIGHEST_ADAM_DEGREE = 8
 MOST_MEMBERS = 32
+DECAYS = (1.0, 3e-1, 1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 1e-4)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +87,11 @@ class Options:
                 f"the model {size:,} parameters; the limit is {MOST_PARAMETERS:,}, and "
                 f"{MOST_ADAM_PARAMETERS:,} with the method 'adam'"
             )
+
+    @property
+    def decays(self) -> tuple[float, ...]:
+        """The weight decays to try, falling."""
+        return DECAYS if self.regularisation is None else (self.regularisation,)
 
     @property
     def structure_is_given(self) -> bool:

@@ -15,7 +15,7 @@ from mbctl.identify.options import Options
 from mbctl.identify.search import Search
 from mbctl.identify.structure import random_weights
 from mbctl.identify.training import Delays, Errors, score
-from mbctl.identify.validation import DECAYS, Candidate, Recipe, Validator
+from mbctl.identify.validation import Candidate, Recipe, Validator
 from mbctl.logs.log import Log
 from mbctl.models.fenode import FeNode
 from mbctl.models.model import Model, Spread
@@ -53,15 +53,14 @@ def fit_parameters(
     if options.dead_time is None:
         timing = Delays(drivers=model.sizes[2] == 1, outputs=model.sizes[2] > 1)
         delayed = validated(best.model, replace(recipe, delays=timing))
-        best = delayed if delayed.beats(best, 0.05, 1.0) else best
+        best = delayed if delayed.beats(best, 0.05, certainty=1.0) else best
     choices = {}
     if options.hidden or options.degree:
         rng = np.random.default_rng(options.seed)
         states = recipe.train(best.model, sample, sample.everything, 0)[0]
         members = [_with_residual(member, states, options, rng) for member in best.members]
         free = np.append(free, np.ones(len(members[0].parameters) - len(free), bool))
-        decays = DECAYS if options.regularisation is None else [options.regularisation]
-        best = validator.along(members, replace(best.recipe, free=free), decays)
+        best = validator.along(members, replace(best.recipe, free=free), options.decays)
         choices["Regularisation"] = f"{best.recipe.decay:g}"
 
     run = best.recipe.train(best.model, data, data.everything, 50)[0]

@@ -11,7 +11,8 @@ from mbctl.identify.data import Data
 from mbctl.models.compiled.machine import linearise
 from mbctl.models.model import Model
 from mbctl.models.report import Response
-from mbctl.models.shooting import Run, Segments
+from mbctl.models.segments import Segments
+from mbctl.models.shooting import Run
 from mbctl.models.steady import steady_states
 from mbctl.models.timeline import Timeline
 

@@ -12,6 +12,7 @@ import numpy as np
 from mbctl.arrays import Floats
 from mbctl.identify.data import Data
 from mbctl.models.model import Model
+from mbctl.models.segments import Segments
 from mbctl.models.shooting import Run
 
 _ROWS = 4000
@@ -27,34 +28,40 @@ class Stress:
         drivers, spread = data.timeline.drivers, data.driver_spread
         levels = np.random.default_rng(0).normal(0, _NUDGE * spread.scale, drivers.shape)
         nudges = levels[np.arange(len(drivers)) // max(horizon // _NUDGES, 1)]
-        variants = {
-            "logged": drivers,
-            "nudged": np.clip(drivers + nudges, spread.lower, spread.upper),
-            "backwards": drivers[::-1].copy(),
-            "wider": spread.centre - _WIDER * (drivers - spread.centre),
-        }
-        stretches = data.everything.cut(horizon)
-        self._segments = {
-            name: stretches.segments(replace(data.timeline, drivers=values))
-            for name, values in variants.items()
-        }
+        nudged = np.clip(drivers + nudges, spread.lower, spread.upper)
+        wider = spread.centre - _WIDER * (drivers - spread.centre)
+        self._nudged = _side_by_side(data, horizon, drivers, nudged)
+        self._unseen = _side_by_side(data, horizon, drivers[::-1], wider)
 
-    def outputs(self, model: Model, variant: str) -> Floats:
-        """(rows, outputs) from the usual state."""
-        segments = self._segments[variant]
-        return Run(model, segments, np.tile(model.state_spread.centre, (len(segments), 1))).outputs
+    def backwards(self, model: Model) -> Floats:
+        """(rows, outputs), on the drivers in reverse."""
+        return np.split(_outputs(model, self._unseen), 2)[0]
 
     def answer(self, model: Model) -> Floats:
         """What the nudges do to the outputs. A controller relies on just this."""
+        logged, nudged = np.split(_outputs(model, self._nudged), 2)
         with np.errstate(all="ignore"):
-            return self.outputs(model, "nudged") - self.outputs(model, "logged")
+            return nudged - logged
 
     def excursion(self, model: Model) -> float:
         """How far the outputs stray from their centre, in widths of their range in the log."""
         spread = model.output_spread
-        outputs = np.vstack([self.outputs(model, "backwards"), self.outputs(model, "wider")])
+        outputs = _outputs(model, self._unseen)
         furthest = np.abs(outputs - spread.centre).max(0) / (spread.upper - spread.lower)
         return float(np.fmin(furthest.max(), np.inf))
+
+
+def _side_by_side(data: Data, horizon: int, first: Floats, second: Floats) -> Segments:
+    """The log twice, with these drivers. Up to eight segments take no longer to run than one."""
+    episodes = data.everything
+    twice = data.timeline.part(np.tile(episodes.starts, 2), np.tile(episodes.stops, 2))
+    timeline = replace(twice, drivers=np.vstack([first, second]))
+    return replace(data, timeline=timeline).everything.cut(horizon).segments(timeline)
+
+
+def _outputs(model: Model, segments: Segments) -> Floats:
+    """(rows, outputs) from the usual state."""
+    return Run(model, segments, np.tile(model.state_spread.centre, (len(segments), 1))).outputs
 
 
 def disagreement(runs: Sequence[Floats]) -> Floats:

@@ -52,6 +52,15 @@ def reshaped(model: Model, rng: np.random.Generator, **changes: Any) -> Model:
     )
 
 
+def each_reshaped(models: list[Model], rng: np.random.Generator, **changes: Any) -> list[Model]:
+    """`reshaped`. Those with the first one's equations share its tapes: recording is slow."""
+    first, *others = (reshaped(model, rng, **changes) for model in models)
+    return [first] + [
+        first.with_numbers(**vars(other)) if other.equations == first.equations else other
+        for other in others
+    ]
+
+
 def with_lag(model: Model, rate: float, rng: np.random.Generator) -> Model:
     """One more hidden state, which trails a random mix of the signals and acts on nothing yet."""
     old = fenode(model)

@@ -13,7 +13,8 @@ from mbctl.identify.levenberg import Penalty, minimise
 from mbctl.identify.structure import fenode, nonlinear_outputs
 from mbctl.models.model import Model
 from mbctl.models.physical import Physical
-from mbctl.models.shooting import Run, Segments
+from mbctl.models.segments import Segments
+from mbctl.models.shooting import Run
 from mbctl.models.simulation import WARMUP
 from mbctl.models.starts import fit_starts
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from mbctl.arrays import Bools, Floats
 from mbctl.identify.data import Data, Fold, Stretches
+from mbctl.identify.options import DECAYS
 from mbctl.identify.stress import Stress, disagreement
 from mbctl.identify.training import (
     Delays,
@@ -25,7 +26,6 @@ from mbctl.models.model import Model
 from mbctl.models.shooting import Run
 from mbctl.progress import Progress
 
-DECAYS = (1.0, 3e-1, 1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 1e-4)
 _BLOCKS = 16  # of held-out rows, over which two candidates are compared
 _WORKER_START = 3.0  # in `effort`: a search this short is over before other processes are ready
 
@@ -68,7 +68,7 @@ class Candidate:
     def error(self) -> float:
         return np.inf if self.wild else score(np.hypot(self.errors.rms, self.doubt), self.model)
 
-    def beats(self, other: Candidate, margin: float = 0.02, certainty: float = 0.0) -> bool:
+    def beats(self, other: Candidate, margin: float = 0.02, *, certainty: float = 0.0) -> bool:
         """By a share `margin` overall, and by `certainty` standard errors over blocks of rows."""
         # A change that helps one output of several moves their mean less.
         if not self.error < (1 - margin / self.model.sizes[2] ** 0.5) * other.error:
@@ -116,15 +116,17 @@ class Validator:
             for model, fold in zip(members, self.folds, strict=True)
         ]
         results = run_all(jobs, self.jobs if self.spent > _WORKER_START else 1)
-        models, errors, answers, excursions, efforts = zip(*results, strict=True)
+        models, errors, excursions, efforts = zip(*results, strict=True)
         self.spent += sum(efforts)
-        integrates = getattr(models[0].equations, "integrators", ())
+        # A plant that integrates is logged under feedback, so held-out rows repeat the rest.
+        doubt = np.zeros(models[0].sizes[2])
+        if getattr(models[0].equations, "integrators", ()):
+            doubt = disagreement([self.stress.answer(model) for model in models])
         return Candidate(
             members=list(models),
             recipe=recipe,
             errors=Errors.joined(list(errors)),
-            # A plant that integrates is logged under feedback, so held-out rows repeat the rest.
-            doubt=disagreement(answers) if integrates else np.zeros(models[0].sizes[2]),
+            doubt=doubt,
             wild=max(excursions) > self.furthest,
         )
 
@@ -154,7 +156,7 @@ def _error(candidate: Candidate) -> float:
 
 def _train_fold(
     model: Model, data: Data, fold: Fold, recipe: Recipe, stress: Stress
-) -> tuple[Model, Errors, Floats, float, float]:
+) -> tuple[Model, Errors, float, float]:
     run, effort = recipe.train(model, data, fold.train)
     errors = held_out_errors(run.model, data, fold.held_out)
-    return run.model, errors, stress.answer(run.model), stress.excursion(run.model), effort + 0.02
+    return run.model, errors, stress.excursion(run.model), effort + 0.02

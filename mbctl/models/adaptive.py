@@ -9,7 +9,8 @@ from mbctl.errors import InputError
 from mbctl.models.compiled.machine import linearise
 from mbctl.models.compiled.record import record
 from mbctl.models.model import Model
-from mbctl.models.shooting import Run, Segments
+from mbctl.models.segments import Segments
+from mbctl.models.shooting import Run
 
 _TOLERANCE = 1e-9  # of each state's error over a solver step, in units of its spread
 _MOST_STEPS = 300  # in place of one fixed step; a run that needs more is blowing up

@@ -9,7 +9,8 @@ from mbctl.arrays import Floats, Ints
 from mbctl.errors import InputError, require_known
 from mbctl.logs.log import Log, require_log
 from mbctl.models.model import Model
-from mbctl.models.shooting import Run, Segments
+from mbctl.models.segments import Segments
+from mbctl.models.shooting import Run
 from mbctl.models.starts import fit_starts
 from mbctl.models.timeline import Timeline
 

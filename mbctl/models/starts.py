@@ -5,7 +5,9 @@ import numpy as np
 from mbctl.arrays import Floats
 from mbctl.models.model import Model
 from mbctl.models.physical import Physical
-from mbctl.models.shooting import Run, Segments, add_by_segment
+from mbctl.models.segments import Segments
+from mbctl.models.sensitivity import add_by_segment, jacobians
+from mbctl.models.shooting import Run
 from mbctl.models.steady import steady_states
 
 _PRIOR_WIDTH = 2.0  # in state scales
@@ -38,40 +40,40 @@ def fit_starts(model: Model, segments: Segments) -> Floats:
 
 
 def _refine(model: Model, segments: Segments, x: Floats, prior: Floats, iterations: int) -> Floats:
+    """Each segment has a damping of its own, and keeps a step only if its own cost falls."""
     (count, n), p = x.shape, model.sizes[2]
-    width = _PRIOR_WIDTH * model.state_spread.scale
+    width, identity = _PRIOR_WIDTH * model.state_spread.scale, np.eye(n)
     run = Run(model, segments, x)
     segment = segments.segment[run.readings.node]
-    group = segment * p + run.readings.output
+    group = segment * p + run.readings.output  # each segment's readings of each output
     sizes = np.maximum(np.bincount(group, minlength=count * p), 1)
-    floor = np.tile(np.maximum(model.noise, 1e-7 * model.output_spread.scale), count) ** 2
+    # The noise is the model's own, or what is left unexplained if that is more.
+    least = np.maximum(model.noise, 1e-7 * model.output_spread.scale) ** 2
+    most = model.output_spread.scale**2 / 100
 
-    def cost(run: Run, x: Floats) -> Floats:
+    def cost(run: Run, weights: Floats) -> Floats:
         fit = np.bincount(segment, (weights * run.errors) ** 2, count)
-        return np.asarray(np.fmin(fit + (((x - prior) / width) ** 2).sum(1), np.inf))
+        return np.asarray(np.fmin(fit + (((run.initial - prior) / width) ** 2).sum(1), np.inf))
 
     damping = np.zeros(count)
     with np.errstate(all="ignore"):
-        for _ in range(iterations):
-            # The noise is the model's own, or what is left unexplained if that is more.
-            variance = np.bincount(group, run.errors**2, count * p) / sizes
-            ceiling = np.tile(model.output_spread.scale, count) ** 2 / 100
-            weights = np.fmax(np.fmin(variance, ceiling), floor)[group] ** -0.5
-            normal, gradient = np.tile(np.eye(n), (count, 1, 1)), (x - prior) / width
-            for which, block in run.jacobians(everything=False):
-                rows = block * weights[which, None] * width
-                add_by_segment(
-                    rows, weights[which] * run.errors[which], segment[which], normal, gradient
-                )
+        for left in reversed(range(iterations)):
+            variance = (np.bincount(group, run.errors**2, count * p) / sizes).reshape(count, p)
+            weights = (np.fmax(np.fmin(variance, most), least) ** -0.5).take(group)
+            errors = weights * run.errors
+            normal, gradient = identity[None].repeat(count, 0), (x - prior) / width
+            for which, block in jacobians(run, weights):
+                add_by_segment(block * width, errors[which], segment[which], normal, gradient)
             lost = ~(np.abs(normal).sum((1, 2)) + np.abs(gradient).sum(1) < 1e100)
-            normal[lost], gradient[lost] = np.eye(n), 0.0
-            normal *= 1 + (damping[:, None, None] + 1e-14) * np.eye(n)
+            normal[lost], gradient[lost] = identity, 0.0
+            normal *= 1 + (damping[:, None, None] + 1e-14) * identity
             change = np.linalg.solve(normal, gradient[..., None])[..., 0]
-            trial = x - change * width
-            better = cost(tried := Run(model, segments, trial), trial) <= cost(run, x)
-            x = np.where(better[:, None], trial, x)
-            if (change * gradient).sum(1).max() < 1e-2:
+            tried = Run(model, segments, x - change * width)
+            better = cost(tried, weights) <= cost(run, weights)
+            x = np.where(better[:, None], tried.initial, x)
+            if not left or (change * gradient).sum(1).max() < 1e-2:
                 break
             damping = np.where(better, damping / 10, np.maximum(damping * 10, 1e-2))
-            run = tried if better.all() else Run(model, segments, x)
+            if better.any():
+                run = tried if better.all() else Run(model, segments, x)
     return x

@@ -28,6 +28,12 @@ def step_counts(intervals: Floats, dt: float, continuous: bool) -> Floats:
     return counts
 
 
+def ranges(starts: Ints, stops: Ints) -> Ints:
+    """`range(starts[i], stops[i])` for each i, end to end."""
+    lengths = stops - starts
+    return np.asarray(np.arange(lengths.sum()) + (stops - lengths.cumsum()).repeat(lengths))
+
+
 def held(values: Floats) -> Floats:
     """Fill each NaN with the last reading in its column, or with the first if there is none."""
     missing = np.isnan(values)
@@ -89,7 +95,7 @@ class Timeline:
 
     def part(self, starts: Ints, stops: Ints) -> Timeline:
         """Rows `starts[i]:stops[i]`, each run as an episode."""
-        rows = np.concatenate([np.arange(*run) for run in zip(starts, stops, strict=True)])
+        rows = ranges(starts, stops)
         return Timeline(
             time=self.time[rows],
             step=self.step[rows],

@@ -1,0 +1,193 @@
+"""How a free run's errors change with its first states, dead times and parameters."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mbctl.arrays import Bools, Floats, Ints
+from mbctl.models.compiled.jit import lean
+from mbctl.models.compiled.lanes import LANES
+from mbctl.models.compiled.machine import Tape, evaluate, new_registers
+from mbctl.models.shooting import Run
+
+_BLOCK = 100_000  # numbers in a block of Jacobians: it stays in cache, however long the log
+_NONE = np.zeros(0, np.int64)
+
+
+class _Slopes:
+    """A tape's derivatives at up to `size` points a time, in memory that is used again."""
+
+    def __init__(self, tape: Tape, size: int, columns: int) -> None:
+        self._tape, self._registers = tape, new_registers(tape)
+        self._values = np.empty((size, len(tape.results)))
+        self._slopes = np.empty((size, len(tape.results), columns))
+
+    def at(self, points: Floats) -> Floats:
+        """Further columns of `points` than the tape's arguments are not read."""
+        evaluate(self._tape, self._registers, points, self._values, self._slopes)
+        return self._slopes
+
+
+def jacobians(
+    run: Run, scales: Floats, free: Bools | None = None
+) -> Iterator[tuple[slice, Floats]]:
+    """Blocks of the Jacobian of `scales * run.errors`, each with the readings that it is for.
+
+    The first columns are the state that the reading's segment starts from. Then come those that
+    are `free` among the drivers' delays, the outputs' delays and the parameters.
+    """
+    model, segments, readings, nodes = run.model, run.segments, run.readings, len(run.points)
+    (n, m, p), step_tape, output_tape = model.sizes, model.step_tape, model.output_tape
+    if free is None:
+        drivers = outputs = parameters = _NONE
+        unknowns, step_columns, output_columns = n, n, n
+    else:
+        drivers, outputs, parameters = (
+            part.nonzero()[0] for part in (free[:m], free[m : m + p], free[m + p :])
+        )
+        unknowns, step_columns = n + len(free), step_tape.arguments + len(model.parameters)
+        has_parameters = output_tape.ends[-1] > output_tape.ends[-2]
+        output_columns = output_tape.arguments + len(model.parameters) * has_parameters
+    size = min(max(_BLOCK // ((n + p) * unknowns) // LANES, 8) * LANES, nodes)
+    width = n + len(drivers) + len(outputs) + len(parameters)
+    of_step = _Slopes(step_tape, size, step_columns)
+    of_outputs = _Slopes(output_tape, size + 1, output_columns)
+    in_step = step_tape.arguments + parameters
+    in_outputs = output_tape.arguments + parameters if output_columns > n + m else _NONE
+    fresh = np.zeros(nodes, bool)
+    fresh[segments.edges[:-1]] = True
+
+    # d(state)/d(unknowns) at the node before the block, at its own nodes, and at the next.
+    states, scratch, begin = np.empty((size + 2, n, width)), np.empty(width), 0
+    for first in range(0, nodes, size):
+        stop, before = min(first + size, nodes), max(first - 1, 0)
+        own, since = slice(first, stop), slice(before, stop)
+        states[:2] = states[-2:]
+        slopes, delay_slopes = of_step.at(run.points[own]), run.arrivals.slopes
+        _propagate(slopes, delay_slopes[own], drivers, in_step, fresh[own], states[1:])
+        # The last node's readings may lie towards the next, so they wait for the next block.
+        end = int(readings.node.searchsorted(stop - (stop < nodes)))
+        which, block = slice(begin, end), np.empty((end - begin, width))
+        _read(
+            of_outputs.at(run.points[since]),
+            delay_slopes[since],
+            drivers,
+            in_outputs,
+            states[before - first + 1 :],
+            (readings.node[which] - before, readings.output[which]),
+            (readings.weight[which], scales[which]),
+            scratch,
+            block,
+        )
+        if len(outputs):
+            by_delay = _output_delay_slopes(run, which) * scales[which]
+            columns = slice(n + len(drivers), width - len(parameters))
+            block[:, columns] = np.where(
+                readings.output[which, None] == outputs, by_delay[:, None], 0
+            )
+        yield which, block
+        begin = end
+
+
+def _output_delay_slopes(run: Run, which: slice) -> Floats:
+    segments, readings = run.segments, run.readings
+    node, output = readings.node[which], readings.output[which]
+    later = node + (readings.weight[which] > 0)
+    earlier = np.maximum(later - 1, segments.edges[segments.segment[node]])
+    change = run.outputs[later, output] - run.outputs[earlier, output]
+    return np.asarray(-change / segments.steps[earlier])
+
+
+@lean
+def _chain(
+    slopes: Floats,
+    delay_slopes: Floats,
+    drivers: Ints,
+    parameters: Ints,
+    state: Floats,
+    out: Floats,
+) -> None:
+    """out = d(a result)/d(unknowns), from its own `slopes` and `state` = d(state)/d(unknowns).
+
+    `drivers` are those whose delay is unknown, and `parameters` are places in `slopes`.
+    """
+    n, width = state.shape
+    first_parameter = width - len(parameters)
+    for c in range(first_parameter):
+        out[c] = 0.0
+    for c in range(len(drivers)):
+        out[n + c] = slopes[n + drivers[c]] * delay_slopes[drivers[c]]
+    target = out[first_parameter:]
+    for c in range(len(parameters)):
+        target[c] = slopes[np.uint64(parameters[c])]  # unsigned, it needs no check for wrapping
+    for j in range(n):
+        if slopes[j] != 0.0:
+            factor, source = slopes[j], state[j]
+            for c in range(width):
+                out[c] += factor * source[c]
+
+
+@lean
+def _propagate(
+    slopes: Floats,
+    delay_slopes: Floats,
+    drivers: Ints,
+    parameters: Ints,
+    fresh: Bools,
+    states: Floats,
+) -> None:
+    """Carry d(state)/d(unknowns) from each node to the next, and anew from a `fresh` one."""
+    _, n, width = states.shape
+    for k in range(len(fresh)):
+        now = states[k]
+        # What a stable plant has forgotten would decay into slow denormals.
+        for i in range(n if fresh[k] or k % 16 == 0 else 0):
+            for c in range(width):
+                if fresh[k]:
+                    now[i, c] = i == c
+                elif abs(now[i, c]) < 1e-60:
+                    now[i, c] = 0.0
+        for i in range(n):
+            _chain(slopes[k, i], delay_slopes[k], drivers, parameters, now, states[k + 1, i])
+
+
+@lean
+def _read(
+    slopes: Floats,
+    delay_slopes: Floats,
+    drivers: Ints,
+    parameters: Ints,
+    states: Floats,
+    places: tuple[Ints, Ints],
+    factors: tuple[Floats, Floats],
+    scratch: Floats,
+    block: Floats,
+) -> None:
+    """Fill `block` with a row for each reading, given its (node, output) and (weight, scale)."""
+    (nodes, outputs), (weights, scales), later = places, factors, scratch
+    for r in range(len(block)):
+        k, i, row, weight, scale = nodes[r], outputs[r], block[r], weights[r], scales[r]
+        _chain(slopes[k, i], delay_slopes[k], drivers, parameters, states[k], row)
+        if weight > 0:
+            _chain(slopes[k + 1, i], delay_slopes[k + 1], drivers, parameters, states[k + 1], later)
+            for c in range(len(row)):
+                later[c] = weight * (later[c] - row[c])
+            for c in range(len(row)):
+                row[c] += later[c]
+        for c in range(len(row)):
+            row[c] *= scale
+
+
+@lean
+def add_by_segment(
+    block: Floats, errors: Floats, segment: Ints, by_start: Floats, gradient: Floats
+) -> None:
+    """Add each row of a Jacobian block to its segment's first state's rows of J'J and J'r."""
+    for k in range(len(block)):
+        row = block[k]
+        for i in range(gradient.shape[1]):
+            if row[i] != 0.0:
+                factor, target = row[i], by_start[segment[k], i]
+                gradient[segment[k], i] += factor * errors[k]
+                for c in range(len(row)):
+                    target[c] += factor * row[c]
