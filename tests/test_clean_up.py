@@ -43,9 +43,15 @@ def test_an_unclear_date_order_is_never_guessed():
         read_times(texts)
     assert read_times(texts, date_order="mdy").episodes[1].time[0] == 30 * 86400
     one_day = read_times(texts[:9])
-    assert (
-        one_day.dt == 60 and one_day.episodes[0].clock is None and "date_order" in one_day.notes[0]
-    )
+    assert one_day.dt == 60 and "date_order" in one_day.notes[0]
+    assert one_day.to_frame(clock=True).timestamp[1] == "09:01:00"
+
+
+def test_a_written_log_keeps_the_times_of_day(tmp_path):
+    times = ["23:59:40", "23:59:50", "00:00:00", "00:00:10"]
+    mbctl.write_log(read_times(times), tmp_path / "log.csv")
+    assert pd.read_csv(tmp_path / "log.csv").timestamp.tolist() == times
+    assert mbctl.read_log(tmp_path / "log.csv").to_frame().time.tolist() == [0, 10, 20, 30]
 
 
 @pytest.mark.parametrize(

@@ -181,8 +181,14 @@ def test_each_kind_of_export_reads_as_the_clean_file(saved, form):
 )
 def test_a_file_of_many_blocks_reads_alike(saved, monkeypatch, form):
     notes = assert_clean(saved(FORMS[form])).notes
-    monkeypatch.setattr("mbctl.logs.delimited._BLOCK", 400)
+    monkeypatch.setattr("mbctl.logs.tables.delimited._BLOCK", 400)
     assert assert_clean(saved(FORMS[form])).notes == notes
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_zeros_left_by_a_power_cut_do_not_hide_the_encoding(saved, encoding):
+    text = csv(CLEAN.rename(columns={"air": "air [m³/s]"})) + "\0" * 512
+    assert assert_clean(saved(text, encoding=encoding)).signals.units["air"] == "m³/s"
 
 
 def test_spreadsheets_parquet_and_frames(tmp_path):
@@ -244,7 +250,7 @@ CLOCKS = [
 @given(
     separator=st.sampled_from(",;\t|"),
     decimal=st.sampled_from(".,"),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
     newline=st.sampled_from(["\n", "\r\n", "\r"]),
     date=st.sampled_from(DATES),
     clock=st.sampled_from(CLOCKS),
@@ -301,7 +307,6 @@ def test_any_mix_of_ordinary_choices(
             {"time_unit": "s"},
         ),
         (csv(CLEAN) + body(CLEAN.assign(time=CLEAN.time + 0.1)), "starts again on line 122", None),
-        (csv(CLEAN).encode("utf-16-le").decode(), "--encoding", {"encoding": "utf-16-le"}),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )
@@ -312,9 +317,11 @@ def test_what_is_unclear_is_named_with_its_remedy(saved, text, cause, remedy):
         assert_clean(saved(text), **remedy)
 
 
-@pytest.mark.parametrize(("limit", "what"), [("MOST_BYTES", "bytes"), ("MOST_COLUMNS", "columns")])
+@pytest.mark.parametrize(
+    ("limit", "what"), [("sources.MOST_BYTES", "bytes"), ("table.MOST_COLUMNS", "columns")]
+)
 def test_a_limit_is_named(monkeypatch, limit, what):
-    monkeypatch.setattr(f"mbctl.logs.table.{limit}", 3)
+    monkeypatch.setattr(f"mbctl.logs.tables.{limit}", 3)
     with pytest.raises(mbctl.InputError, match=f"{what} and the limit is 3"):
         mbctl.read_log(EXPORTS / "clean.csv", **ROLES)
 

@@ -51,7 +51,9 @@ class Task:
 
     def reading(self, observation: Any, info: Mapping[str, Any]) -> dict[str, float]:
         """The observation by name, NaN where it is not a new reading."""
-        values = np.where(info.get("fresh", True), np.ravel(observation).astype(float), np.nan)
+        values = np.asarray(observation, float).ravel()
+        if "fresh" in info:
+            values = np.where(info["fresh"], values, np.nan)
         return dict(zip(self._observations, values.tolist(), strict=True))
 
     def action(self, inputs: Mapping[str, float]) -> Any:

@@ -43,21 +43,20 @@ def play(
 ) -> Played:
     """Run until `steps` or the task's own end. T steps give T + 1 rows; the last has no input."""
     signals = task.signals
+    sensed = *signals.disturbances, *signals.outputs
     observation, info = task.env.reset(seed=seed, options=options)
     reading = task.reading(observation, info)
-    rows, rewards, ended, terminated = [], list[float](), False, False
-    while True:
-        watch(info)
-        measured = [reading[name] for name in (*signals.disturbances, *signals.outputs)]
-        if ended or len(rewards) == steps:
-            rows.append([np.nan] * len(signals.inputs) + measured)
-            break
-        action = policy(observation, reading, info)
-        asked = zip(signals.inputs, np.ravel(action).tolist(), strict=True)
+    rows, rewards, terminated, truncated = [], list[float](), False, False
+    watch(info)
+    while not (terminated or truncated or len(rewards) == steps):
+        measured, action = [reading[name] for name in sensed], policy(observation, reading, info)
+        asked = zip(signals.inputs, np.asarray(action).ravel().tolist(), strict=True)
         observation, reward, terminated, truncated, info = task.env.step(action)
-        reading, ended = task.reading(observation, info), terminated or truncated
+        reading = task.reading(observation, info)
         rows.append([reading.get(name, value) for name, value in asked] + measured)
         rewards.append(float(reward))
+        watch(info)
+    rows.append([np.nan] * len(signals.inputs) + [reading[name] for name in sensed])
     drivers, outputs = np.hsplit(np.array(rows, float), [len(signals.drivers)])
     time = np.round(np.arange(len(rows)) * task.dt, 12)
     episode = Episode(time=time, drivers=drivers, outputs=outputs, label=label)

@@ -20,13 +20,14 @@ class Clock:
     since: Floats
     lead: Floats
     utc_offset: Floats  # seconds; NaN where the log does not say
+    dated: bool = True  # or only the time of day is known
 
     @classmethod
-    def of(cls, time: Floats, shown: Floats, utc_offset: Floats) -> Clock:
+    def of(cls, time: Floats, shown: Floats, utc_offset: Floats, *, dated: bool) -> Clock:
         """From rows in order of time, and what the clock showed at each."""
         lead = shown - time
         rows = np.flatnonzero(np.abs(np.diff(lead, prepend=np.inf)) > 1)
-        return cls(since=time[rows], lead=lead[rows], utc_offset=utc_offset[rows])
+        return cls(since=time[rows], lead=lead[rows], utc_offset=utc_offset[rows], dated=dated)
 
     def local(self, time: Floats) -> NDArray[np.datetime64]:
         """What the clock shows at each time."""
@@ -37,7 +38,9 @@ class Clock:
         local = self.local(time)
         unit = next(u for u in ("s", "ms", "us") if (local.astype(f"M8[{u}]") == local).all())
         offsets = np.array([_offset_text(offset) for offset in self.utc_offset])
-        return np.char.add(local.astype(f"M8[{unit}]").astype(str), offsets[self._entries(time)])
+        text = np.datetime_as_string(local.astype(f"M8[{unit}]"))
+        text = text if self.dated else np.char.partition(text, "T")[:, 2]
+        return np.char.add(text, offsets[self._entries(time)])
 
     def _entries(self, time: Floats) -> NDArray[np.intp]:
         return np.searchsorted(self.since[1:], time, "right")

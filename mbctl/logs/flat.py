@@ -14,7 +14,7 @@ _FLAT_READINGS = 20
 def changes(values: Floats) -> Bools:
     """Whether each row after the first differs from the one before; NaN counts as a value."""
     missing = np.isnan(values)
-    return (values[1:] != values[:-1]) & ~(missing[1:] & missing[:-1])  # type: ignore[no-any-return]
+    return np.asarray((values[1:] != values[:-1]) & ~(missing[1:] & missing[:-1]))
 
 
 def fresh_rows(time: Floats, values: Floats) -> Ints | None:
@@ -38,24 +38,23 @@ def fresh_rows(time: Floats, values: Floats) -> Ints | None:
     jumps = np.abs(values[rows] - values[rows - 1])
     jumps = jumps[~np.isnan(jumps)]
     varied = len(jumps) > 0 and np.mean(jumps > 1.5 * jumps.min()) > 0.2
-    if not (
-        on_beat > 0.9
-        if varied
-        else on_beat > 0.98 and np.mean(multiples == 1) < 0.8 and len(jumps) > 30
-    ):
+    # Steps of one size may be a quantised ramp, so they must show the beat beyond doubt.
+    beyond_doubt = on_beat > 0.98 and np.mean(multiples == 1) < 0.8 and len(jumps) > 30
+    if not (on_beat > 0.9 if varied else beyond_doubt):
         return None
-    # A reading that equals the one before is a new one all the same.
-    before = np.floor((time[rows[0]] - time[0]) / period + 0.01)
-    anchors = np.append(time[rows[0]] - before * period, time[rows])
-    counts = np.concatenate(
-        [[before], np.maximum(multiples, 1), [(time[-1] - anchors[-1]) // period + 1]]
-    )
-    counts = np.minimum(counts, len(time)).astype(np.int64)
-    beats = anchors.repeat(counts) + period * (
-        np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
-    )
-    found = np.searchsorted(time, beats - 0.01 * period)
-    return np.union1d(found[found < len(time)], rows)
+    return np.union1d(_beats(time, time[rows], period), rows)
+
+
+def _beats(time: Floats, changed: Floats, period: float) -> Ints:
+    """The rows at each period around the times `changed`: an equal reading is new all the same."""
+    before = np.floor((changed[0] - time[0]) / period + 0.01)
+    between = np.maximum(np.round(np.diff(changed) / period), 1)
+    after = (time[-1] - changed[-1]) // period + 1
+    counts = np.minimum([before, *between, after], len(time)).astype(np.int64)
+    anchors = np.append(changed[0] - before * period, changed)
+    since_anchor = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+    rows = np.searchsorted(time, anchors.repeat(counts) + period * since_anchor - 0.01 * period)
+    return np.asarray(rows[rows < len(time)])
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class Flat:
 
 def flat_stretches(values: Floats, drivers: Sequence[Floats]) -> list[Flat]:
     """A set-point is flat most of the time, and a steady plant has steady drivers and no noise."""
-    present = values == values
+    present = ~np.isnan(values)
     readings = values if present.all() else values[present]
     probes = readings[:: _FLAT_READINGS // 4]
     same = probes[1:] == probes[:-1]

@@ -143,9 +143,8 @@ class Log:
         """
         import pandas as pd
 
-        frame = pd.DataFrame(
-            np.vstack([episode.values for episode in self.episodes]), columns=self.signals.names
-        )
+        values = np.vstack([episode.values for episode in self.episodes])
+        frame = pd.DataFrame(values, columns=self.signals.names, copy=False)
         frame.insert(0, "time", np.concatenate([episode.time for episode in self.episodes]))
         if len(self.episodes) > 1:
             labels = [episode.label for episode in self.episodes]

@@ -99,9 +99,10 @@ def _survey(log: Log, name: str, role: str) -> Survey:
     column = log.signals.names.index(name)
     readings, waits, edges, suspects = [], [], [], []
     for i, episode in enumerate(log.episodes):
-        values = episode.column(column)
-        read = episode.time[~np.isnan(values)]
-        readings.append(values[~np.isnan(values)])
+        values = np.ascontiguousarray(episode.column(column))
+        present = ~np.isnan(values)
+        read = episode.time[present]
+        readings.append(values[present])
         waits.append(np.diff(read))
         edges += [*(read[:1] - episode.time[0]), *(episode.time[-1] - read[-1:])]
         for flat in flat_stretches(values, list(episode.drivers.T)) if role == "output" else ():

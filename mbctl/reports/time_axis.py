@@ -51,7 +51,8 @@ def _clock_ticks(panel: Axes, episode: Episode, clock: Clock) -> None:
     ticks = ticks[(ticks >= days[0]) & (ticks <= days[-1])]
     if len(ticks):
         places = np.interp(ticks, np.maximum.accumulate(days), episode.time)  # clocks go back
-        panel.set_xticks(places, untyped.ConciseDateFormatter(locator).format_ticks(ticks))
+        form = untyped.ConciseDateFormatter(locator) if clock.dated else untyped.DateFormatter("%X")
+        panel.set_xticks(places, form.format_ticks(ticks))
         panel.set_xlabel(f"clock time, from {episode.moment(episode.time[0])}")
 
 

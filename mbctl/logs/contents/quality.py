@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 
 from mbctl.arrays import Bools, Floats
-from mbctl.logs.cells import distinct
 from mbctl.logs.names import folded
+from mbctl.logs.tables.cells import distinct
 
 _GOOD = r"(?:good|ok|gut|valid|true|yes|wahr)"
 _BAD = (
@@ -17,6 +17,9 @@ _BAD = (
     r"|timeout|no ?data|offline|not ?(?:ok|good|connected)|^(?:e|u|b|no)$"
 )
 _OPC_GOOD = (192, 219)
+_OPC_USABLE = (128, 256)
+_INITIAL_VALUE = 133  # Wonderware's flag for the first row of a query, which is good
+# Sentinels. A real reading is hardly ever one of the first kind, but may be one of the second.
 _SURE = [-99999.9, -9999.99, -9999.9, -999.99, -999.9, -999.25, -999, -88.8, 888.8, 999.9, 9999.9]
 _SURE += [sign * (10**digits - 1) for digits in range(4, 11) for sign in (1, -1)]
 _LIKELY = [-32768, -32767, -7999, -6999, -3276.8, -327.68, -127, -99.99, -99.9, -99]
@@ -52,12 +55,13 @@ def flagged_bad(
         praised = words.str.match(_GOOD).to_numpy(bool)
         bad = ~praised if praised.any() else words.str.contains(_BAD).to_numpy(bool)
     elif ((codes >= _OPC_GOOD[0]) & (codes <= _OPC_GOOD[1])).any():
-        bad = ~((codes >= 128) & (codes < 256))
+        bad = ~((codes >= _OPC_USABLE[0]) & (codes < _OPC_USABLE[1]))
     elif re.search("valid|good", folded(header)):
         bad = codes != 1
     else:  # 0 is good in some systems and bad in others, but only good readings vary
         variety = pd.Series(values).groupby(rows).nunique().to_numpy()
-        bad = (codes != codes[np.where(np.isnan(codes), -1, variety).argmax()]) & (codes != 133)
+        liveliest = codes[np.where(np.isnan(codes), -1, variety).argmax()]
+        bad = (codes != liveliest) & (codes != _INITIAL_VALUE)
     bad = bad & (words != "").to_numpy(bool)
     return bad[rows], texts[bad].tolist()
 

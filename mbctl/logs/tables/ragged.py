@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 
 from mbctl.arrays import Ints
-from mbctl.logs.layout import Layout, padded
+from mbctl.logs.tables.layout import Layout, filled_width, padded
 
 _NOISE = re.compile(r"[\x00-\x08\x0e-\x1f\ufffd]")
 
 
-def judged(
+def sort_out(
     uneven: dict[int, str], layout: Layout, unfinished: int | None
 ) -> tuple[dict[int, list[str]], list[int], list[int]]:
     """The rows that only lack or add empty cells at the end; then the garbled, and the short."""
     width = len(layout.headers)
-    named = max(i + 1 for i, name in enumerate(layout.headers) if name or not i)
+    named = max(filled_width(layout.headers), 1)
     least = width if layout.separator == " " else 2  # blanks do not show which cell is empty
     mended, garbled, short = {}, [], []
     for line, row in uneven.items():

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from mbctl.arrays import Floats
 from mbctl.errors import InputError
-from mbctl.logs.cells import Cells, distinct, extract, floats
 from mbctl.logs.names import is_unit
 from mbctl.logs.options import option
+from mbctl.logs.tables.cells import Cells, distinct, extract, floats
 from mbctl.wording import counted, some
 
 _GROUPED = r"[-+]?[1-9]\d{0,2}(?:[,' ]\d{3})+(?:\.\d*)?"
@@ -35,15 +35,16 @@ class Numbers:
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that most cells prove: 1,5 and 0,125 and 1.234,5 do, but 1,234 does not."""
     text = "\n".join(cells)
-    points, commas = (
-        len(re.findall(rf"(?m)^[-+]?(?:{proof})(?:[eE][-+]?\d+)?(?: ?[^\d.,:\n][^:\n]*)?$", text))
-        for proof in (
-            rf"(?:0|\d{{4,}}|\d+(?:[{other}'\xa0\u202f]\d{{3}})+)?[{mark}]\d+"
-            rf"|\d+[{mark}](?:\d\d?|\d{{4,}})"
-            for mark, other in (".,", ",.")
-        )
-    )
+    points, commas = _proofs(text, ".", ","), _proofs(text, ",", ".")
     return None if points == commas == 0 else "." if points >= commas else ","
+
+
+def _proofs(text: str, mark: str, other: str) -> int:
+    """How many lines hold a number in which `mark` cannot be counting thousands."""
+    by_its_left = rf"(?:0|\d{{4,}}|\d+(?:[{other}'\xa0\u202f]\d{{3}})+)?[{mark}]\d+"
+    by_its_right = rf"\d+[{mark}](?:\d\d?|\d{{4,}})"
+    exponent, unit = r"(?:[eE][-+]?\d+)?", r"(?: ?[^\d.,:\n][^:\n]*)?"
+    return len(re.findall(rf"(?m)^[-+]?(?:{by_its_left}|{by_its_right}){exponent}{unit}$", text))
 
 
 def to_numbers(cells: Cells, decimal: str | None, name: str) -> Numbers:
@@ -57,7 +58,7 @@ def to_numbers(cells: Cells, decimal: str | None, name: str) -> Numbers:
     read, unit, notes = np.full(len(texts), np.nan), "", list[str]()
     if numeric.any():
         decimal = decimal or _proven_mark(texts, values, name)
-        shares = counts[numeric] / (len(odd) + np.count_nonzero(values == values))
+        shares = counts[numeric] / (len(odd) + np.count_nonzero(~np.isnan(values)))
         read[numeric], unit = _spelled(texts[numeric], shares, decimal, name, notes)
     states = np.array([_STATES.get(text.lower(), np.nan) for text in texts])
     if not np.isnan(states).all() and np.isin(np.nan_to_num(np.append(values, read)), (0, 1)).all():
@@ -66,7 +67,7 @@ def to_numbers(cells: Cells, decimal: str | None, name: str) -> Numbers:
     values[odd] = read[codes]
     if (words := np.isnan(read) & (texts != "").to_numpy(bool)).any():
         listed = some(repr(word[:30]) for word in dict.fromkeys(texts[words]))
-        if counts[words & numeric].sum() > np.count_nonzero(values == values):
+        if counts[words & numeric].sum() > np.count_nonzero(~np.isnan(values)):
             raise InputError(f"cannot read {name!r} as numbers: it holds {listed}")
         notes.append(f"{counted(counts[words].sum(), 'cell')} of {listed} taken as missing")
     return Numbers(values, unit, notes)

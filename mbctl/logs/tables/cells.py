@@ -42,18 +42,11 @@ class Cells:
         """`rows` rise."""
         if len(rows) == len(self.values):
             return self
+        if not len(self.odd):
+            return Cells(self.values[rows], self.odd, self.texts)
         places = np.searchsorted(self.odd, rows)
         kept = np.append(self.odd, -1)[places] == rows
         return Cells(self.values[rows], np.flatnonzero(kept), self.texts.take(places[kept]))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Loaded:
-    """Some of a table's columns, by position."""
-
-    texts: dict[int, pa.ChunkedArray]  # or of whatever type a DataFrame gave them
-    numbers: dict[int, Cells]
-    lines: Ints  # of each row
 
 
 def is_text(cells: pa.ChunkedArray) -> bool:
@@ -95,7 +88,8 @@ def _plain(text: pa.Array, comma: bool) -> tuple[Floats, Bools]:
         present = pa.py_buffer(np.packbits(rows, bitorder="little"))
         return pa.Array.from_buffers(text.type, len(text), [present, pa.py_buffer(edges), data])
 
-    plain = filled & (np.frombuffer(data, np.uint8).take(edges[1:] - 1) - ord("0") < 10)
+    last = np.frombuffer(data, np.uint8).take(edges[1:] - 1)
+    plain = filled & (last >= ord("0")) & (last <= ord("9"))
     with suppress(pa.ArrowInvalid):  # as a rule, what ends in a digit is a number
         return floats(only(plain)), filled & ~plain
     exact = pc.match_substring_regex(only(plain), r"^-?\d+(\.\d*)?([eE][-+]?\d+)?$")

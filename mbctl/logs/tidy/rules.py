@@ -1,4 +1,4 @@
-"""Sorted rows to episodes: repeats undone, flat stretches flagged, outages cut, inputs held."""
+"""The rules for sorted rows: repeats undone, flat stretches flagged, outages cut, inputs held."""
 
 from itertools import pairwise
 
@@ -8,11 +8,11 @@ import pandas as pd
 from mbctl.arrays import Floats, Ints
 from mbctl.logs.flat import changes, flat_stretches, fresh_rows
 from mbctl.logs.options import option
-from mbctl.logs.rows import Rows, Tally, held_note
 from mbctl.logs.signals import Signals
+from mbctl.logs.tidy.rows import Rows, Tally, held_note
 from mbctl.wording import duration
 
-OUTAGE = 100  # samples
+_OUTAGE = 100  # samples
 
 
 def without_repeats(rows: Rows, signals: Signals, tally: Tally, keep_rows: bool) -> Rows:
@@ -41,10 +41,8 @@ def without_repeats(rows: Rows, signals: Signals, tally: Tally, keep_rows: bool)
         values[name] = np.full(len(rows.time), np.nan)
         values[name][own] = rows.values[name][own]
         period = duration(np.median(np.diff(rows.time[own])))
-        dropped = np.isnan(values[name]).sum() - np.isnan(rows.values[name]).sum()
-        tally[f"{name}: changes only every {period}, so {{}} repeats are taken as missing"] += (
-            dropped
-        )
+        note = f"{name}: changes only every {period}, so {{}} repeats are taken as missing"
+        tally[note] += np.isnan(values[name]).sum() - np.isnan(rows.values[name]).sum()
     return Rows(rows.time, values)
 
 
@@ -71,6 +69,7 @@ def flag_flats(rows: Rows, signals: Signals, drop_frozen: bool, tally: Tally) ->
 def split_at_outages(rows: Rows, signals: Signals, tally: Tally) -> list[Rows]:
     """Nobody knows what the inputs did meanwhile, so no run should cross one."""
     alive = np.arange(len(rows.time))
+    # Where the drivers are mostly there, a row with no reading at all is part of an outage.
     if any(2 * np.count_nonzero(np.isnan(rows.values[n])) < len(alive) for n in signals.drivers):
         dead = alive
         for values in rows.values.values():
@@ -80,10 +79,9 @@ def split_at_outages(rows: Rows, signals: Signals, tally: Tally) -> list[Rows]:
     if len(steps) < 3:
         return [rows]
     usual, long = np.quantile(steps, [0.5, 0.9], method="lower")
-    cuts = alive[1:][steps > max(OUTAGE * usual, 10 * long)]
-    tally[f"began a new episode after each outage of over {OUTAGE} samples (outages: {{}})"] += len(
-        cuts
-    )
+    cuts = alive[1:][steps > max(_OUTAGE * usual, 10 * long)]
+    note = f"began a new episode after each outage of over {_OUTAGE} samples (outages: {{}})"
+    tally[note] += len(cuts)
     parts = [rows[start:stop] for start, stop in pairwise([0, *cuts, len(rows.time)])]
     for name in signals.drivers if len(cuts) else ():
         latest = _held(rows.values[name])

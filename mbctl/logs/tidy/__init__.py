@@ -1,0 +1,1 @@
+"""From signals with their own times to episodes."""

@@ -1,0 +1,1 @@
+"""From time columns to evenly running seconds."""
