@@ -9,6 +9,7 @@ from mbctl.version import VERSION
 
 if TYPE_CHECKING:
     from mbctl.controllers.mpc import MPC as MPC
+    from mbctl.controllers.spec import Spec as Spec
     from mbctl.errors import InputError as InputError
     from mbctl.estimate.kalman import KalmanFilter as KalmanFilter
     from mbctl.estimate.load import load as load
@@ -34,6 +35,7 @@ __version__ = VERSION
 # Each name loads on first use, so that importing mbctl brings in neither numba nor pandas.
 _HOMES = {
     "MPC": "controllers.mpc",
+    "Spec": "controllers.spec",
     "InputError": "errors",
     "KalmanFilter": "estimate.kalman",
     "collect": "experiments.collect",

@@ -61,6 +61,8 @@ class PrnNcde(_Table, frozen=True, tag="prn-ncde", tag_field="method"):
 
 
 class Spec(_Table, frozen=True):
+    """The options of `MPC` as data. None leaves one at its default."""
+
     horizon: int | None = None
     dt: float | None = None
     targets: dict[str, float] = {}
