@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from pages import verdict
 from plants import linear_frame
 
 from mbctl.controllers.spec import Spec
@@ -13,7 +14,10 @@ FURNACE_SPEC = Path(__file__).parents[1] / "controllers" / "furnace.toml"
 
 def test_collect_fit_simulate_evaluate_control(command):
     assert command("collect mbctl/Furnace-v0 --episodes 2 --steps 900 -o log.csv")[0] == 0
-    status, out, _ = command("fit log.csv --inputs air --disturbances coal --outputs o2 -o model")
+    roles = "--inputs air --disturbances coal --outputs o2"
+    status, out, _ = command(
+        f"fit log.csv {roles} --states 1 --degree 2 --hidden 0 --jobs 1 -o model"
+    )
     assert status == 0 and "A linear model" in out
     assert command("simulate model log.csv --warmup 50 -o out.csv")[0] == 0
     log, predicted = pd.read_csv("log.csv"), pd.read_csv("out.csv")
@@ -24,9 +28,7 @@ def test_collect_fit_simulate_evaluate_control(command):
         f"control model --env mbctl/Furnace-v0 --spec {FURNACE_SPEC} --json --report run.html"
     )[1]
     assert -json.loads(out)["mean_return"] / 1800 < 0.06
-    assert all(
-        "data:image/png" in Path(page).read_text("utf-8") for page in ("fit.html", "run.html")
-    )
+    assert verdict("fit.html").startswith("Yes.") and "limits were kept" in verdict("run.html")
 
 
 def test_the_demo_runs_the_shipped_spec():
@@ -42,6 +44,10 @@ def test_the_demo_runs_the_shipped_spec():
         ("fit log.csv --inputs u0 --outputs y0 -o log.csv", "overwritten"),
         ("fit log.csv --inputs u0 --outputs y0 -o no/model", "no folder"),
         ("fit log.csv --inputs u9 --inputs u0 --outputs y0 -o kept", "'u9'"),
+        ("fit log.csv --inputs u0 --outputs y0 --units y0 -o kept", "NAME=UNIT"),
+        ("fit log.csv --inputs u0 --outputs y0 --units y1=m -o kept", "'y1'"),
+        ("fit log.csv --inputs u0 --outputs y0 --dead-time u0=x -o kept", "NAME=SECONDS"),
+        ("reconstruct log.csv --model furnace -o kept --report kept", "overwritten"),
         ("simulate log.csv log.csv -o kept", "not an mbctl model"),
         ("simulate furnace log.csv -o kept", "'air'"),
         ("collect Nothing-v0 -o kept", "Nothing-v0"),

@@ -63,7 +63,7 @@ def test_oxygen_stops_at_zero_and_the_air_is_rate_limited():
 
 @pytest.fixture(scope="module")
 def learned():
-    return mbctl.fit(experiment(Scenario().with_dead_time(0), 0))
+    return mbctl.fit(experiment(Scenario().with_dead_time(0), 0), jobs=1)
 
 
 def test_learned_mpc_beats_tuned_ratio_control(learned):

@@ -4,12 +4,13 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from pages import verdict
 
 import mbctl
 from mbctl.controllers.cost import OwnCost
 from mbctl.controllers.spec import Kalman, Spec
 from mbctl.envs.scenario import Scenario
-from mbctl.envs.signals import Task
+from mbctl.envs.task import Task
 from mbctl.experiments.bench.control import TASKS
 from mbctl.experiments.bench.true_equations import true_model
 from mbctl.experiments.collect import play_at_random
@@ -75,7 +76,8 @@ def test_an_ending_is_learned():
 
 def test_learning_finds_a_goal_that_random_data_never_reaches(command):
     env = "MountainCarContinuous-v0"
-    status, out, _ = command(f"learn {env} -o out --rounds 3 --episodes 1 --steps 250 --json")
+    small = "--rounds 2 --episodes 1 --steps 250 --random-steps 600 --jobs 1"
+    status, out, _ = command(f"learn {env} -o out {small} --json")
     returns = json.loads(out)["returns"]
     assert status == 0 and returns[0] < 10 and max(returns) > 90
     out = command(f"control out/model.mbctl --env {env} --spec out/spec.toml --steps 300 --json")[1]
@@ -103,3 +105,4 @@ def test_the_study_shows_that_forecasts_help(command):
     )[1]
     default, told = (row["error [% O2]"] for row in json.loads(out))
     assert told < default < 0.05
+    assert f"default {default:.3g}" in verdict("mbctl-bench/control/report.html")

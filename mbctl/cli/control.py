@@ -82,7 +82,7 @@ def control(
     import numpy as np
 
     from mbctl.controllers.spec import Spec
-    from mbctl.envs.signals import Task
+    from mbctl.envs.task import Task
     from mbctl.models import storage
 
     common.spare_inputs(report, model, spec, scenario)
@@ -118,6 +118,7 @@ def learn(
     steps: Annotated[int, typer.Option(help="In each episode, at most.")] = 1000,
     random_steps: Annotated[int, typer.Option(help="Before the first round.")] = 2000,
     seed: common.Seed = 0,
+    jobs: common.Jobs = -1,
     as_json: common.Json = False,
 ) -> None:
     """Collect, fit, control and refit, for a goal that random data never reaches."""
@@ -136,6 +137,7 @@ def learn(
             steps=steps,
             random_steps=random_steps,
             seed=seed,
+            jobs=jobs,
             progress=progress,
         )
     learned.model.save(output / "model.mbctl")

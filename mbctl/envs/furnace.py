@@ -7,16 +7,28 @@ import gymnasium as gym
 import numpy as np
 
 from mbctl.arrays import Floats
-from mbctl.envs.scenario import Scenario
+from mbctl.envs.scenario import QUALITY, Scenario
 from mbctl.errors import InputError
 from mbctl.files import PathLike, read_toml
-from mbctl.models.compiled.machine import evaluate, new_registers
+from mbctl.models.compiled.machine import Tape, evaluate, new_registers
 from mbctl.models.furnace import AIR_RANGE, air_for, furnace
 from mbctl.models.steady import steady_states
 
 AIR_RATE = 2.0  # m3/s per second
-_QUALITY = ("air_demand", "heating_value")
 _LARGE = 1e6  # no sensor reads this much; Gymnasium wants finite bounds
+
+
+class _Evaluator:
+    """One of the twin's tapes, at one point a call."""
+
+    def __init__(self, tape: Tape) -> None:
+        self._tape, self._registers = tape, new_registers(tape)
+        self._no_jacobians = np.empty((0, 0, 0))
+
+    def __call__(self, *point: float) -> Floats:
+        values = np.empty((1, len(self._tape.results)))
+        evaluate(self._tape, self._registers, np.array([point]), values, self._no_jacobians)
+        return np.asarray(values[0])
 
 
 class FurnaceEnv(gym.Env[Floats, Floats]):
@@ -58,14 +70,13 @@ class FurnaceEnv(gym.Env[Floats, Floats]):
             scenario = scenario.explored(rng)
         self._coal, self._target = scenario.series("coal"), scenario.series("target")
         nominal = self._twin.named_parameters
-        self._quality = np.column_stack([nominal[q] * scenario.series(q) for q in _QUALITY])
-        self._quality_slots = [list(nominal).index(name) for name in _QUALITY]
+        self._quality = np.column_stack([nominal[q] * scenario.series(q) for q in QUALITY])
+        self._quality_slots = [list(nominal).index(name) for name in QUALITY]
         self._plant = self._twin.with_parameters(
-            **dict(zip(_QUALITY, self._quality[0], strict=True))
+            **dict(zip(QUALITY, self._quality[0], strict=True))
         )
-        self._tapes = [
-            (tape, new_registers(tape)) for tape in (self._plant.step_tape, self._plant.output_tape)
-        ]
+        self._advance = _Evaluator(self._plant.step_tape)
+        self._outputs = _Evaluator(self._plant.output_tape)
 
         # Drawn now, so that every controller meets the same noise.
         sensors = scenario.sensors.values()
@@ -91,7 +102,7 @@ class FurnaceEnv(gym.Env[Floats, Floats]):
         lowest = max(self._air - AIR_RATE, AIR_RANGE[0])
         self._air = min(max(asked, lowest), self._air + AIR_RATE, AIR_RANGE[1])
         self._plant.parameters[self._quality_slots] = self._quality[self._second]
-        self._state = self._apply(0, self._twin.dt)
+        self._state = self._advance(*self._point, self._twin.dt)
         self._second += 1
         observation, info = self._observe()
         reward = -abs(info["truth"]["o2"] - info["targets"]["o2"])
@@ -110,15 +121,13 @@ class FurnaceEnv(gym.Env[Floats, Floats]):
 
         return policy
 
-    def _apply(self, which: int, *more: float) -> Floats:
-        point = np.array([[*self._state, self._air, self._coal[self._second], *more]])
-        values = np.empty((1, len(self._tapes[which][0].results)))
-        evaluate(*self._tapes[which], point, values, np.empty((0, 0, 0)))
-        return np.asarray(values[0])
+    @property
+    def _point(self) -> tuple[float, ...]:
+        return *self._state.tolist(), self._air, self._coal[self._second]
 
     def _observe(self) -> tuple[Floats, dict[str, Any]]:
         now = self._second
-        self._history[now] = self._apply(1)
+        self._history[now] = self._outputs(*self._point)
         for i, sensor in enumerate(self.scenario.sensors.values()):
             if self._arrives[now, i]:
                 second, part = divmod(max(now - sensor.dead_time, 0), 1)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mbctl.arrays import Floats
+from mbctl.envs.scenario import QUALITY
 from mbctl.logs.log import Episode, Log
 from mbctl.models.furnace import air_for, furnace
 from mbctl.models.model import Model
 
 SECONDS = 500
-QUALITY = ("air_demand", "heating_value")  # the constants that drift
 DRIFT = 0.02  # at most, in each working condition
 _LEVEL, _AIR_LAG = 100, 40  # seconds
 
@@ -59,12 +59,9 @@ def record(
 ) -> Record:
     """Each of `conditions` random working conditions, read `samplings` times over."""
     twin, (rng, sensors) = furnace(), np.random.default_rng(seed).spawn(2)
-    nominal = twin.named_parameters
     truth = []
     for _ in range(conditions):
-        factors = 1 + drifted * rng.uniform(-DRIFT, DRIFT, len(QUALITY))
-        quality = {name: nominal[name] * f for name, f in zip(QUALITY, factors, strict=True)}
-        plant = twin.with_parameters(volume=case.volume * nominal["volume"], **quality)
+        plant = plant_of(case, 1 + drifted * rng.uniform(-DRIFT, DRIFT, len(QUALITY)))
         truth += [from_rest(plant, _working_condition(rng))] * samplings
     truth = [replace(episode, label=label) for label, episode in enumerate(truth)]
     readings = [replace(each, outputs=_read(each.outputs, case, sensors)) for each in truth]
@@ -72,6 +69,13 @@ def record(
         readings=Log(signals=twin.signals, episodes=tuple(readings)),
         truth=Log(signals=twin.signals, episodes=tuple(truth)),
     )
+
+
+def plant_of(case: Case, factors: Floats) -> Model:
+    """The twin with the case's volume, and with `factors` on the coal's quality."""
+    nominal = furnace().named_parameters
+    quality = {name: nominal[name] * f for name, f in zip(QUALITY, factors, strict=True)}
+    return furnace().with_parameters(volume=case.volume * nominal["volume"], **quality)
 
 
 def from_rest(plant: Model, episode: Episode) -> Episode:

@@ -12,6 +12,8 @@ from mbctl.arrays import Floats
 from mbctl.errors import InputError, require_known
 from mbctl.models.furnace import furnace
 
+QUALITY = ("air_demand", "heating_value")  # of the coal: the twin's constants that drift
+
 Points = Annotated[tuple[tuple[float, float], ...], Meta(min_length=1)]
 """(second, value) pairs in order of time."""
 
@@ -43,7 +45,7 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     def __post_init__(self) -> None:
         require_known(self.sensors, furnace().signals.outputs, "sensor")
-        for name in ("coal", "target", "air_demand", "heating_value"):
+        for name in ("coal", "target", *QUALITY):
             points = np.array(getattr(self, name))
             if not np.isfinite(points).all() or (np.diff(points[:, 0]) <= 0).any():
                 raise InputError(f"the points of {name!r} must be finite and in order of time")

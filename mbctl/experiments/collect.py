@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from mbctl.envs.signals import Task
+from mbctl.envs.task import Task
 from mbctl.errors import require_seed
 from mbctl.experiments.episode import Played, Policy, play, require_size
 from mbctl.logs.log import Log

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mbctl.arrays import Floats
-from mbctl.envs.signals import Task
+from mbctl.envs.task import Task
 from mbctl.errors import InputError
 from mbctl.logs.log import Episode
 

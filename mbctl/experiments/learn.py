@@ -8,8 +8,8 @@ import numpy as np
 
 from mbctl.controllers.mpc import MPC
 from mbctl.controllers.spec import Spec
-from mbctl.envs.signals import Task
-from mbctl.errors import InputError
+from mbctl.envs.task import Task
+from mbctl.errors import InputError, require_seed
 from mbctl.experiments.collect import play_at_random
 from mbctl.experiments.episode import Played
 from mbctl.experiments.reward import Reward
@@ -67,15 +67,10 @@ def learn(
     """
     if min(rounds, random_steps) < 1:
         raise InputError("rounds and random_steps must be at least 1")
-    task, rng = Task(env), np.random.default_rng(abs(seed))
+    require_seed(seed)
+    task, rng = Task(env), np.random.default_rng(seed)
     given = (spec or Spec()).changed(explore=True, **settings)
-    played: list[Played] = []
-    for each in play_at_random(
-        task, episodes=random_steps, steps=min(steps, _RANDOM_EPISODE), seed=seed
-    ):
-        played.append(each)
-        if sum(len(each.rewards) for each in played) >= random_steps:
-            break
+    played = _at_random(task, random_steps, min(steps, _RANDOM_EPISODE), seed)
 
     def recorded() -> Log:
         labelled = (replace(each.episode, label=i) for i, each in enumerate(played))
@@ -101,6 +96,16 @@ def learn(
             played += run(env, roaming, steps=length, seed=int(rng.integers(2**30))).played
     assert best
     return Learned(model=best[0], spec=best[1], log=recorded(), returns=returns)
+
+
+def _at_random(task: Task, total: int, each: int, seed: int) -> list[Played]:
+    """Episodes of up to `each` steps, until there are `total` steps."""
+    played, steps = [], 0
+    for episode in play_at_random(task, episodes=total, steps=each, seed=seed):
+        played.append(episode)
+        if (steps := steps + len(episode.rewards)) >= total:
+            break
+    return played
 
 
 def _goal_seen(spec: Spec, played: list[Played], signals: Signals) -> bool:
@@ -130,10 +135,8 @@ def _rewarding(spec: Spec, played: list[Played], model: Model) -> Spec:
 
 def _roaming(spec: Spec, model: Model) -> Spec:
     spread = model.output_spread
-    middles, widths = (
-        (spread.lower + spread.upper) / 2,
-        np.maximum(spread.upper - spread.lower, spread.scale),
-    )
+    middles = (spread.lower + spread.upper) / 2
+    widths = np.maximum(spread.upper - spread.lower, spread.scale)
     distances = (
         f"min((({name!r} - {middle:.9g}) / {width / 2:.9g}) ** 2, {_FURTHER**2})"
         for name, middle, width in zip(model.signals.outputs, middles, widths, strict=True)

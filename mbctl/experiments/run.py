@@ -1,5 +1,6 @@
 """A controller in closed loop with a Gymnasium task."""
 
+import math
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.controllers.move import Controller
-from mbctl.envs.signals import Task
+from mbctl.envs.task import Task
 from mbctl.errors import InputError, require_known, require_seed
 from mbctl.experiments.episode import Played, play, require_size
 from mbctl.logs.log import Episode, Log
@@ -128,7 +129,7 @@ class _Loop:
 
     def act(self, observation: Any, reading: dict[str, float], info: dict[str, Any]) -> Any:
         # Between calls, the newest reading of each signal waits.
-        self.pending |= {k: v for k, v in reading.items() if k in self.names and not np.isnan(v)}
+        self.pending |= {k: v for k, v in reading.items() if k in self.names and not math.isnan(v)}
         if self.step % self.every == 0:
             told = {"targets": self._own(info.get("targets", {}), 0)}
             told["targets"] |= self._own(info.get("coming_targets", {}), self.every - 1)

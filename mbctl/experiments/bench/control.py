@@ -1,8 +1,7 @@
 """The control study: each shipped spec on a learned model, beside PI and the true equations."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,8 @@ from mbctl.experiments.collect import collect
 from mbctl.experiments.learn import learn
 from mbctl.experiments.run import Result, run
 from mbctl.identify.fit import fit
+from mbctl.logs.log import Log
+from mbctl.models.model import Model
 from mbctl.progress import Progress
 
 ERROR, RETURN, STEP = "error [% O2]", "mean return", "median step [ms]"
@@ -118,11 +119,23 @@ def run_study(
 
 
 def _cell(task: str, row: str, episodes: int, seed: int) -> dict[str, Any]:
-    measure: Callable[..., tuple[Result, dict[str, Any]]]
-    measure = _on_furnace if task == "furnace" else partial(_on_gym, TASKS[task])
-    result, own = measure(row, episodes, seed)
+    if task == "furnace":
+        result, own = _on_furnace(row, episodes, seed)
+    else:
+        result, own = _on_gym(task, row, episodes, seed)
     common = {"task": task, "controller": row, "episodes": episodes}
     return common | own | {STEP: 1e3 * float(np.median(result.timings))}
+
+
+@cache
+def _fitted(name: str, seed: int) -> tuple[Log, Model]:
+    """Most rows of a task share these."""
+    if name == "furnace":
+        log = furnace.experiment(Scenario(), seed)
+    else:
+        task = TASKS[name]
+        log = collect(gym.make(task.env_id), episodes=task.episodes, steps=task.steps, seed=seed)
+    return log, fit(log, seed=seed, jobs=1)
 
 
 def _on_furnace(row: str, episodes: int, seed: int) -> tuple[Result, dict[str, Any]]:
@@ -133,18 +146,19 @@ def _on_furnace(row: str, episodes: int, seed: int) -> tuple[Result, dict[str, A
     elif row == "true equations":
         controller = furnace.SPEC.build(furnace.true_model(scenario))
     else:
-        log, solver = furnace.experiment(Scenario(), seed), row.split()[-1]
+        (log, model), solver = _fitted("furnace", seed), row.split()[-1]
         spec = furnace.SPEC.changed(
             solver=solver if solver in SOLVERS else None,
             estimator=PrnNcde() if row.startswith("PRN") else None,
         )
-        controller = spec.build(fit(log, seed=seed, jobs=1), lambda: log)
+        controller = spec.build(model, lambda: log)
     result = run(FurnaceEnv(scenario), controller, episodes=episodes)
     outcome = furnace.Outcome.of(result)
     return result, {ERROR: outcome.error, "air travel [m3/s]": outcome.travel}
 
 
-def _on_gym(task: GymTask, row: str, episodes: int, seed: int) -> tuple[Result, dict[str, Any]]:
+def _on_gym(name: str, row: str, episodes: int, seed: int) -> tuple[Result, dict[str, Any]]:
+    task = TASKS[name]
     env, spec, steps = gym.make(task.env_id), task.spec, 0
     if row == "true equations":
         model = true_model(task.env_id)
@@ -153,8 +167,8 @@ def _on_gym(task: GymTask, row: str, episodes: int, seed: int) -> tuple[Result, 
         learned = learn(env, given, episodes=2, steps=500, seed=seed, jobs=1)
         model, spec, steps = learned.model, learned.spec, learned.steps
     else:
-        log = collect(env, episodes=task.episodes, steps=task.steps, seed=seed)
-        model, steps = fit(log, seed=seed, jobs=1), len(log) - len(log.episodes)
+        log, model = _fitted(name, seed)
+        steps = len(log) - len(log.episodes)
     result = run(
         env, spec.changed(solver=row if row in SOLVERS else None).build(model), episodes=episodes
     )

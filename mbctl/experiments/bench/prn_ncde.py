@@ -58,7 +58,7 @@ class Study:
         if self.iterations < 1:
             raise InputError(f"iterations must be at least 1, not {self.iterations}")
 
-    def of(self, cases: Sequence[str]) -> list[str]:
+    def among(self, cases: Sequence[str]) -> list[str]:
         """Those of `cases` that this study has."""
         return [case for case in cases if case in self.cases]
 
@@ -107,7 +107,7 @@ class Study:
             for method in METHODS
             if not methods or method in methods
             for twin, cases in TWINS.items()
-            for case in self.of(cases)
+            for case in self.among(cases)
             if method != "prn-ncde-one-log" or (twin == "drifted" and case in TABLE_4)
         }
         cells = {name: partial(self.measure, *key) for name, key in keys.items()}

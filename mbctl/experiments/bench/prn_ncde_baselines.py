@@ -7,7 +7,8 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from mbctl.arrays import Floats
-from mbctl.envs.reconstruction import QUALITY, Case, from_rest
+from mbctl.envs.reconstruction import Case, from_rest, plant_of
+from mbctl.envs.scenario import QUALITY
 from mbctl.logs.log import Episode, Log
 from mbctl.models.furnace import furnace
 
@@ -29,12 +30,10 @@ def twin_and_mean(episode: Episode, case: Case) -> Floats:
 
 def floor(episode: Episode, case: Case) -> Floats:
     """Least squares for the two constants that drift, told all else: even the noise and volume."""
-    nominal, read = furnace().named_parameters, ~np.isnan(episode.outputs)
+    read = ~np.isnan(episode.outputs)
 
     def outputs(factors: Floats) -> Floats:
-        quality = {name: nominal[name] * f for name, f in zip(QUALITY, factors, strict=True)}
-        plant = furnace().with_parameters(volume=case.volume * nominal["volume"], **quality)
-        return from_rest(plant, episode).outputs
+        return from_rest(plant_of(case, factors), episode).outputs
 
     def errors(factors: Floats) -> Floats:
         return np.asarray(((outputs(factors) - episode.outputs) / np.sqrt(case.variances))[read])

@@ -90,7 +90,7 @@ def write_report(path: PathLike, study: Study, results: Results) -> None:
         for name, cases in _TABLES.items():
             if not (table := _table(results, twin, cases)):
                 continue
-            heading, shown = f"{twin.capitalize()} twin: {name}", study.of(cases)
+            heading, shown = f"{twin.capitalize()} twin: {name}", study.among(cases)
             if name in _FIGURES:
                 heading += f", figures {_FIGURES[name]} and {_FIGURES[name] + 1}"
             text = f"{_TEXTS[twin]} {_TEXTS[name]}"

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from mbctl.envs.signals import Task
+from mbctl.envs.task import Task
 from mbctl.models.greybox import physical_model
 from mbctl.models.model import Model
 

@@ -61,7 +61,7 @@ class Task:
         values = np.array([inputs[name] for name in self.signals.inputs])
         if isinstance(self._space, gym.spaces.Box):
             shaped = values.reshape(self._space.shape)
-            return np.clip(shaped, self._space.low, self._space.high).astype(self._space.dtype)
+            return shaped.clip(self._space.low, self._space.high).astype(self._space.dtype)
         (levels,) = self.signals.levels.values()
         return int(np.clip(np.round(values[0]), levels[0], levels[-1]))
 
