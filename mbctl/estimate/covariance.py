@@ -1,4 +1,4 @@
-"""The Kalman filter's arithmetic on a mean and a covariance, which the smoother shares."""
+"""The Kalman filter's arithmetic on a mean and a covariance."""
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def propagate(covariance: Floats, slopes: Floats, process_variance: Floats) -> N
 
 
 @lean
-def absorb(
+def _absorb(
     mean: Floats, covariance: Floats, gain: Floats, surprise: float, variance: float
 ) -> None:
     """Take in one reading with slopes c, given `gain` = P c and the variance of its surprise."""
@@ -54,6 +54,6 @@ def correct(
                 gain[i] += covariance[i, j] * slopes[output, j]
             variance += slopes[output, i] * gain[i]
             surprise -= slopes[output, i] * moved[i]
-        absorb(moved, covariance, gain, surprise, variance)
+        _absorb(moved, covariance, gain, surprise, variance)
     for i in range(size):
         mean[i] += moved[i]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mbctl.arrays import Floats, Ints
-from mbctl.models.compiled.jit import kernel
+from mbctl.models.compiled.jit import lean
 
 Singles = NDArray[np.float32]  # halves the memory of what needs few digits
 
@@ -43,7 +43,7 @@ class Kept(NamedTuple):
     """What the backward pass needs of a block of nodes. Readings are in the order taken."""
 
     means: Floats  # before a node's readings, as is all else
-    covariances: Floats
+    covariances: Floats  # padded, as `rows` are
     results: Floats  # the tape's; `forward` moves them from the path to the mean
     slopes: Floats
     taken: Ints  # node k's readings are taken[k]:taken[k + 1]
@@ -52,12 +52,10 @@ class Kept(NamedTuple):
     surprises: Floats  # (taken, 2): its surprise, and c' P c
 
 
-@kernel
-def start_map(slopes: Floats) -> Floats:
-    """From (the first state's distance from steady, drifts) to z."""
-    n, drifts = slopes.shape
-    matrix = np.eye(n + drifts)
+@lean
+def start_map(origin_slopes: Floats, step: Floats) -> None:
+    """Fill `step` with the rows that take (the first state's distance from steady, drifts) to x."""
+    n, drifts = origin_slopes.shape
     for i in range(n):
-        for j in range(drifts):
-            matrix[i, n + j] = slopes[i, j]
-    return matrix
+        for j in range(n + drifts):
+            step[i, j] = origin_slopes[i, j - n] if j >= n else i == j

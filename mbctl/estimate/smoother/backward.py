@@ -5,104 +5,117 @@ Nothing is inverted, so a variance may be zero. r² and N (here `information`) a
 likelihood's slope in each variance needs.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mbctl.arrays import Floats
-from mbctl.estimate.covariance import propagate
 from mbctl.estimate.smoother.arrays import Found, Given, Kept, start_map
-from mbctl.models.compiled.jit import kernel, lean
+from mbctl.estimate.smoother.matrices import add_outer, copy, dot, mirror, multiply, pad, padded
+from mbctl.models.compiled.jit import lean
 
 
-@kernel
-def backward(
-    given: Given, first: int, end: int, kept: Kept, r: Floats, information: Floats, found: Found
-) -> None:
-    """Move `r` and `information` from node `end` back to `first`, and fill `found` on the way."""
-    size, n, p = len(r), given.origins.shape[1], len(given.noise)
-    means, covariances, results, slopes, ends, readings, rows, surprises = kept
-    path, outputs, variances, errors, doubts, evidence = found
-    episodes, noise, trust = given.episode, given.noise, given.trust
-    transposed, zeros, on_walks = np.eye(size), np.zeros(size), evidence[1]
-    shift, spread, pulled = np.empty(size), np.empty(size), np.empty(size)
+class Adjoint(NamedTuple):
+    """r and N, then working memory. All but `transposed` are padded."""
+
+    r: Floats
+    information: Floats
+    step: Floats  # the states' rows of A; the drifts' rows are the identity's
+    transposed: Floats
+    square: Floats
+    vector: Floats
+    by_output: Floats  # (3, outputs, size): their slopes C, C P, and C P N
+
+    @classmethod
+    def zero(cls, size: int, states: int, outputs: int) -> "Adjoint":
+        width = padded(size)
+        return cls(
+            r=np.zeros((1, width)),
+            information=np.zeros((size, width)),
+            step=np.zeros((states, width)),
+            transposed=np.zeros((size, states)),
+            square=np.zeros((size, width)),
+            vector=np.zeros((1, width)),
+            by_output=np.zeros((3, outputs, width)),
+        )
+
+
+@lean
+def backward(given: Given, first: int, end: int, kept: Kept, at: Adjoint, found: Found) -> None:
+    """Move the adjoint from node `end` back to `first`, and fill `found` on the way."""
+    size, n, p = len(at.information), len(at.step), len(given.noise)
+    r, information, pulled = at.r, at.information, at.vector
+    seen, spread, narrowed = at.by_output[0], at.by_output[1], at.by_output[2]
     for node in range(end - 1, first - 1, -1):
         k = node - first
-        _note(r, information, on_walks)
-        for i in range(size):
-            for j in range(n):
-                transposed[i, j] = slopes[k, j, i]
-        _pull_back(r, information, transposed, zeros, pulled)
+        _note(r, information, found.evidence[1])
+        pad(kept.slopes[k, :n], at.step)
+        _pull_back(at)
 
-        for taken in range(ends[k + 1] - 1, ends[k] - 1, -1):
-            reading, own, error = readings[taken, 0], surprises[taken, 1], surprises[taken, 0]
-            for i in range(size):
-                spread[i] = rows[taken, 1, i]
-                error -= spread[i] * r[i]
-            later = _quadratic(information, spread, pulled)
-            weight = trust[reading] / (noise[readings[taken, 1]] + trust[reading] * own)
+        for taken in range(kept.taken[k + 1] - 1, kept.taken[k] - 1, -1):
+            reading, output = kept.readings[taken, 0], kept.readings[taken, 1]
+            row, gain = kept.rows[taken, :1], kept.rows[taken, 1:]
+            error, own = kept.surprises[taken, 0] - dot(gain, 0, r, 0), kept.surprises[taken, 1]
+            multiply(gain, information, pulled, False)
+            later, trust = dot(pulled, 0, gain, 0), given.trust[reading]
+            weight = trust / (given.noise[output] + trust * own)
             others = 1 / (1 + weight * later)  # takes this reading's own pull out
-            errors[reading], doubts[reading] = error * others, max(own - later * others, 0.0)
+            found.errors[reading] = error * others
+            found.doubts[reading] = max(own - later * others, 0.0)
             for i in range(size):
-                spread[i] = rows[taken, 0, i]
-                r[i] += spread[i] * weight * error
-                pulled[i] = weight * (spread[i] / (2 * others) - pulled[i])
-            for i in range(size):
-                if spread[i] != 0.0:
-                    for j in range(size):
-                        information[i, j] += spread[i] * pulled[j]
-                        information[j, i] += spread[i] * pulled[j]
+                r[0, i] += row[0, i] * weight * error
+                pulled[0, i] = row[0, i] / (2 * others) - pulled[0, i]
+            add_outer(information, weight, row, pulled)
+            add_outer(information, weight, pulled, row)
 
+        covariance, shift, path = kept.covariances[k], at.vector, found.path
+        multiply(r, covariance, shift, False)
         for i in range(size):
-            total = 0.0
-            for j in range(size):
-                total += covariances[k, i, j] * r[j]
-            shift[i] = total
-            path[node, i] += given.stride * (means[k, i] + total - path[node, i])
-        for output in range(p):
-            value, variance = results[k, n + output], 0.0
-            spread[:] = 0.0
-            for i in range(size):
-                slope = slopes[k, n + output, i]
-                if slope != 0.0:
-                    value += slope * shift[i]
-                    for j in range(size):
-                        spread[j] += slope * covariances[k, i, j]
-            for i in range(size):
-                variance += slopes[k, n + output, i] * spread[i]
-            outputs[node, output] = value
-            variances[node, output] = max(variance - _quadratic(information, spread, pulled), 0.0)
-        if episodes[node] >= 0:
-            matrix = start_map(given.origin_slopes[episodes[node]])
-            _pull_back(r, information, matrix.T.copy(), zeros, pulled)
-            _note(r, information, evidence[0])
+            path[node, i] += given.stride * (kept.means[k, i] + shift[0, i] - path[node, i])
+        pad(kept.slopes[k, n : n + p], seen)
+        multiply(seen, covariance, spread, False)
+        multiply(spread, information, narrowed, False)
+        for i in range(p):
+            found.outputs[node, i] = kept.results[k, n + i] + dot(seen, i, shift, 0)
+            variance = dot(spread, i, seen, i) - dot(spread, i, narrowed, i)
+            found.variances[node, i] = max(variance, 0.0)
+
+        episode = given.episode[node]
+        if episode >= 0:
+            start_map(given.origin_slopes[episode], at.step)
+            _pull_back(at)
+            _note(r, information, found.evidence[0])
             r[:], information[:] = 0.0, 0.0
 
 
 @lean
-def _quadratic(matrix: Floats, vector: Floats, product: Floats) -> float:
-    """v' M v. It leaves M v in `product`."""
-    result = 0.0
-    for i in range(len(vector)):
-        total = 0.0
-        for j in range(len(vector)):
-            total += matrix[i, j] * vector[j]
-        product[i] = total
-        result += total * vector[i]
-    return result
+def _pull_back(at: Adjoint) -> None:
+    """r = r A and N = A' N A."""
+    n = len(at.step)
+    _times_step(at.r, at.step, at.vector)
+    copy(at.vector, at.r)
+    _times_step(at.information, at.step, at.square)
+    copy(at.square, at.information)
+    at.information[:n] = 0.0
+    for i in range(len(at.transposed)):
+        for j in range(n):
+            at.transposed[i, j] = at.step[j, i]
+    multiply(at.transposed, at.square[:n], at.information, True)
+    mirror(at.information)
 
 
-@kernel
-def _pull_back(
-    r: Floats, information: Floats, transposed: Floats, zeros: Floats, scratch: Floats
-) -> None:
-    """r = A' r and N = A' N A."""
-    _quadratic(transposed, r, scratch)
-    for i in range(len(r)):
-        r[i] = scratch[i]
-    propagate(information, transposed, zeros)
+@lean
+def _times_step(matrix: Floats, step: Floats, out: Floats) -> None:
+    """out = matrix A."""
+    copy(matrix, out)
+    for i in range(len(out)):
+        for j in range(len(step)):
+            out[i, j] = 0.0
+    multiply(matrix, step, out, True)
 
 
 @lean
 def _note(r: Floats, information: Floats, evidence: Floats) -> None:
-    for i in range(len(r)):
-        evidence[0, i] += r[i] ** 2
+    for i in range(len(information)):
+        evidence[0, i] += r[0, i] ** 2
         evidence[1, i] += information[i, i]

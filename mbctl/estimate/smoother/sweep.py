@@ -6,8 +6,9 @@ import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.estimate.smoother.arrays import Found, Given, Kept
-from mbctl.estimate.smoother.backward import backward
+from mbctl.estimate.smoother.backward import Adjoint, backward
 from mbctl.estimate.smoother.forward import forward
+from mbctl.estimate.smoother.matrices import padded
 from mbctl.models.compiled.machine import Tape, evaluate, new_registers
 
 _BLOCK = 500_000  # numbers in the covariances that are kept at once
@@ -19,20 +20,21 @@ def sweep(tape: Tape, given: Given, found: Found) -> None:
     Memory is bounded by keeping the filter only where each block begins, and running it again.
     """
     nodes, size = found.path.shape
-    bounds = np.append(np.arange(0, nodes, max(_BLOCK // size**2, 100)), nodes)
+    states, width = given.origins.shape[1], padded(size)
+    bounds = np.append(np.arange(0, nodes, max(_BLOCK // (size * width), 100)), nodes)
     outputs = np.split(given.positions, given.groups[1:-1])
     length, readings = bounds[1], np.diff(sum(each.searchsorted(bounds) for each in outputs)).max()
     kept = Kept(
         means=np.empty((length, size)),
-        covariances=np.empty((length, size, size)),
+        covariances=np.empty((length, size, width)),
         results=np.empty((length, len(tape.results))),
         slopes=np.empty((length, len(tape.results), size)),
         taken=np.zeros(length + 1, np.int64),
         readings=np.empty((readings, 2), np.int64),
-        rows=np.empty((readings, 2, size)),
+        rows=np.zeros((readings, 2, width)),
         surprises=np.empty((readings, 2)),
     )
-    registers = new_registers(tape)
+    registers, memory = new_registers(tape), np.zeros((2, states, width))
 
     def filtered(first: int, end: int, mean: Floats, covariance: Floats) -> tuple[Floats, Floats]:
         cursors = given.groups[:-1] + np.array([each.searchsorted(first) for each in outputs], int)
@@ -41,15 +43,15 @@ def sweep(tape: Tape, given: Given, found: Found) -> None:
         states = (given.followed * found.path[first:end]).clip(*given.region)
         points = np.hstack([states, given.drivers[first:end], given.drivers[following]])
         evaluate(tape, registers, points, kept.results, kept.slopes)
-        forward(given, first, points, cursors, mean, covariance, kept)
+        forward(given, first, points, cursors, mean, covariance, kept, memory)
         return mean, covariance
 
-    checkpoints = [(np.zeros(size), np.zeros((size, size)))]
+    checkpoints = [(np.zeros(size), np.zeros((size, width)))]
     for first, end in pairwise(bounds[:-1]):
         begun = np.flatnonzero(given.episode[first:end] >= 0).max(initial=0)
         checkpoints.append(filtered(first + begun, end, *checkpoints[-1]))
-    r, information = np.zeros(size), np.zeros((size, size))
+    adjoint = Adjoint.zero(size, states, len(outputs))
     found.evidence[:] = 0.0
     for block in reversed(range(len(checkpoints))):
         filtered(bounds[block], bounds[block + 1], *checkpoints[block])
-        backward(given, bounds[block], bounds[block + 1], kept, r, information, found)
+        backward(given, bounds[block], bounds[block + 1], kept, adjoint, found)
