@@ -1,5 +1,7 @@
 """The default fit on logs of plants whose truth is known."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import mbctl
 from mbctl.envs.scenario import Scenario
 from mbctl.experiments.furnace import experiment
 
+fit = partial(mbctl.fit, jobs=1)
 A, B = [[-0.1, 0.2], [-0.2, -0.15]], [[0.0], [0.3]]
 LINEAR = {"degree": 1, "hidden": 0}  # spares the nonlinear search where it is not the subject
 
@@ -21,7 +24,7 @@ def error(model, frame, **options):
 def test_a_linear_plant_with_a_hidden_state_gives_a_linear_model():
     frame = linear_frame(A, B, 3000, seed=0, noise=0.03)
     frame.loc[np.random.default_rng(0).random(3000) < 0.6, "y0"] = np.nan
-    model = mbctl.fit(as_log(frame))
+    model = fit(as_log(frame))
     assert (model.sizes[0], model.equations.degree, model.equations.hidden) == (2, 1, ())
     assert model.noise == pytest.approx(0.03, rel=0.1)
     assert error(model, linear_frame(A, B, 400, seed=1)) < 0.005
@@ -40,14 +43,14 @@ def test_uneven_episodes_with_no_complete_row_and_spikes():
         frames.append(
             frame[(frame.u0.diff() != 0) | (rng.random(rows) < 0.8)].assign(episode=episode)
         )
-    model = mbctl.fit(as_log(pd.concat(frames)), **LINEAR)
+    model = fit(as_log(pd.concat(frames)), **LINEAR)
     test = linear_frame(field, [[0.2], [0.0]], 300, seed=9, outputs=2)
     assert mbctl.evaluate(model, as_log(test)).pooled_rmse < 0.005
     assert "Spikes left out" in model.report.choices
 
 
 def test_the_furnaces_dead_time_is_found_between_samples():
-    model = mbctl.fit(experiment(Scenario().with_dead_time(7.3), 1))
+    model = fit(experiment(Scenario().with_dead_time(7.3), 1), degree=2, hidden=0)
     assert model.driver_delays == pytest.approx(7.3, abs=1)
     assert [each.dead_time for each in model.report.responses] == pytest.approx([7.3, 7.3], abs=1)
 
@@ -56,13 +59,13 @@ def test_only_the_late_sensor_gets_a_dead_time():
     field, gain = [[-0.2, 0.0], [0.05, -0.1]], [[0.2], [0.1]]
     frame = linear_frame(field, gain, 3000, seed=0, outputs=2, dt=0.25, hold=40, noise=0.005)
     frame = frame.assign(y1=frame.y1.shift(22))[::4]
-    model = mbctl.fit(as_log(frame), states=2, **LINEAR)
+    model = fit(as_log(frame), states=2, **LINEAR)
     assert model.output_delays + model.driver_delays == pytest.approx([0, 5.5], abs=0.15)
 
 
 def test_an_integrator_is_exact():
     field, gain = [[0.0, 0.1], [0.0, -0.3]], [[0.0], [0.3]]
-    model = mbctl.fit(as_log(linear_frame(field, gain, 1200, seed=0, noise=0.02)), **LINEAR)
+    model = fit(as_log(linear_frame(field, gain, 1200, seed=0, noise=0.02)), **LINEAR)
     (response,) = model.report.responses
     assert (response.kind, response.gain) == ("integrates", pytest.approx(0.1, rel=0.02))
     far = linear_frame(field, gain, 400, seed=1)
@@ -74,7 +77,7 @@ def test_an_instant_answer_becomes_feedthrough():
         plain = linear_frame([[-0.1]], [[0.1]], 600, seed=seed, noise=noise)
         return plain.assign(y0=plain.y0 + 0.5 * plain.u0)
 
-    model = mbctl.fit(as_log(frame(0, 0.01)), **LINEAR)
+    model = fit(as_log(frame(0, 0.01)), **LINEAR)
     assert model.equations.feedthrough and error(model, frame(1, 0.0)) < 0.005
 
 
@@ -83,7 +86,7 @@ def test_a_static_output_spoils_neither_itself_nor_its_neighbour():
         lag = linear_frame([[-0.2]], [[0.4]], 200, seed=seed, noise=noise)
         return lag.assign(y1=3 * lag.u0 + np.random.default_rng(seed).normal(0, noise, 200))
 
-    model = mbctl.fit(as_log(frame(0, 0.02)), **LINEAR)
+    model = fit(as_log(frame(0, 0.02)), **LINEAR)
     assert max(mbctl.evaluate(model, as_log(frame(1, 1e-6))).rmse.values()) < 0.02
 
 
@@ -96,7 +99,7 @@ def test_an_input_that_is_not_held_is_noticed():
         y = sum((np.exp(1j * (w * time + phase)) / (1 + 4j * w)).imag for w, phase in waves)
         return pd.DataFrame({"time": time, "u0": u, "y0": y + rng.normal(0, noise, 600)})
 
-    model = mbctl.fit(as_log(frame(0, 0.01)), states=1, feedthrough=False, **LINEAR)
+    model = fit(as_log(frame(0, 0.01)), states=1, feedthrough=False, **LINEAR)
     assert model.report.choices["Between samples"] == "linear for u0"
     assert error(model, frame(1, 0.0)) < 0.03
 
@@ -116,7 +119,9 @@ def tanks(seed, noise):
 
 
 def test_saturating_tanks_beat_a_linear_model_and_the_ensemble_controls():
-    model = mbctl.fit(as_log(tanks(0, 0.02)), states=2, members=3)
+    known = {"states": 2, "dead_time": {}, "feedthrough": False}
+    model = fit(as_log(tanks(0, 0.02)), members=3, tolerance=0.06, **known)
+    assert "a hidden state" in model.report.choices["Saturating"]
     assert len(model.equations.members) == 3
     assert error(model, tanks(1, 0.0)) < 0.3 * model.report.linear_rmse["y0"]
     assert model.simulate(as_log(tanks(1, 0.0).assign(u0=5.0))).to_frame().y0.max() <= 9 + 1e-9
@@ -131,7 +136,7 @@ def test_an_unstable_plant_logged_under_feedback():
         y = x + rng.normal(0, 0.01)
         rows.append((k, dither - 2 * y, y))
         x = 1.05 * x + 0.1 * rows[-1][1]
-    model = mbctl.fit(as_log(pd.DataFrame(rows, columns=["time", "u0", "y0"])), **LINEAR)
+    model = fit(as_log(pd.DataFrame(rows, columns=["time", "u0", "y0"])), **LINEAR)
     step, _ = model.to_casadi()
     assert model.sizes[0] == 1 and float(step(1, 0) - step(0, 0)) == pytest.approx(1.05, abs=0.005)
 
@@ -141,7 +146,7 @@ def test_an_unstable_plant_logged_under_feedback():
 )
 def test_clean_rollouts_give_a_model_whose_state_is_its_outputs(task, within):
     env = gym.make(task)
-    model = mbctl.fit(mbctl.collect(env, episodes=30, steps=100, seed=0))
+    model = fit(mbctl.collect(env, episodes=30, steps=100, seed=0))
     episode = mbctl.collect(env, episodes=1, steps=100, seed=1).episodes[0]
     step, _ = model.to_casadi()
     predicted = step(episode.outputs[:-1].T, episode.drivers[:-1].T).full().T
@@ -150,21 +155,21 @@ def test_clean_rollouts_give_a_model_whose_state_is_its_outputs(task, within):
 
 def test_a_few_very_fast_steps_are_not_given_up():
     log = mbctl.collect(gym.make("Acrobot-v1"), episodes=40, steps=500, seed=0)
-    assert mbctl.evaluate(mbctl.fit(log), log, warmup=1, horizon=1).pooled_rmse < 0.01
+    assert mbctl.evaluate(fit(log), log, warmup=1, horizon=1).pooled_rmse < 0.01
 
 
 def test_a_tolerance_ends_the_search_early():
     log = mbctl.collect(gym.make("mbctl/Example2-v0"), episodes=12, steps=50)
-    rough, exact = mbctl.fit(log, tolerance=1e-2), mbctl.fit(log)
+    rough, exact = fit(log, tolerance=1e-2), fit(log)
     assert max(exact.report.rmse.values()) < 1e-6 < max(rough.report.rmse.values()) < 2e-2
     assert len(rough.parameters) < len(exact.parameters)
 
 
 def test_choices_can_be_fixed():
-    model = mbctl.fit(
+    model = fit(
         as_log(linear_frame(A, B, 300, seed=0, noise=0.03)),
         degree=2,
-        hidden=3,
+        hidden=np.int64(3),
         states=3,
         dead_time={"u0": 0.75, "y0": 0.1},
         between_samples="linear",
@@ -180,7 +185,7 @@ def test_choices_can_be_fixed():
 
 def test_a_constant_input_has_no_effect():
     frame = linear_frame(A, B, 400, seed=0, noise=0.02).assign(u1=7.3)
-    model = mbctl.fit(as_log(frame), hidden=2, states=2, degree=1)
+    model = fit(as_log(frame), hidden=2, states=2, degree=1)
     a, b = (model.simulate(as_log(frame.assign(u1=v))).to_frame().y0 for v in (7.3, 20))
     pd.testing.assert_series_equal(a, b)
     assert error(model, frame) < 1.2 * error(linear_model(A, B), frame)
@@ -193,6 +198,10 @@ def test_a_constant_input_has_no_effect():
         (lambda frame: frame.assign(y0=2.0), {}, "'y0' is constant"),
         (lambda frame: frame.assign(u0=np.nan), {}, "'u0' has no reading"),
         (lambda frame: frame, {"states": 0}, "states"),
+        (lambda frame: frame, {"states": 2.5}, "states must be a whole number"),
+        (lambda frame: frame, {"hidden": [4, 0]}, "in each layer"),
+        (lambda frame: frame, {"dead_time": 3.0}, "a dict by signal name"),
+        (lambda frame: frame, {"model": "furnace"}, "must be a Model"),
         (lambda frame: frame, {"degree": 200}, "20,301 features"),
         (lambda frame: frame, {"dead_time": {"u9": 1}}, "'u9'"),
         (lambda frame: frame, {"dead_time": {"u0": -1}}, "dead time"),
@@ -201,4 +210,4 @@ def test_a_constant_input_has_no_effect():
 )
 def test_what_cannot_be_fitted_says_why(change, options, cause):
     with pytest.raises(mbctl.InputError, match=cause):
-        mbctl.fit(as_log(change(linear_frame(A, B, 100, seed=0))), **options)
+        fit(as_log(change(linear_frame(A, B, 100, seed=0))), **options)

@@ -12,7 +12,7 @@ WARNINGS = "never moved", "move together", "under feedback", "unstable", "of its
 
 
 def fit(frame):
-    return mbctl.fit(as_log(frame), degree=1, hidden=0, states=1)
+    return mbctl.fit(as_log(frame), degree=1, hidden=0, states=1, jobs=1)
 
 
 def closed_loop(*, gain=0.0, pole=0.9, ratio=None, drift=0.02, rows=1200):

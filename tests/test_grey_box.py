@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,8 @@ from scipy.integrate import odeint
 import mbctl
 from mbctl.envs.scenario import Scenario
 from mbctl.experiments.furnace import experiment
+
+fit = partial(mbctl.fit, jobs=1)
 
 
 def tank(**parameters):
@@ -33,15 +37,15 @@ def tank_log(seed, noise, leak=0.0):
 
 
 def test_parameters_are_recovered_from_a_poor_guess():
-    model = mbctl.fit(tank_log(0, 0.03), tank(pump=1.0, outlet=0.05))
+    model = fit(tank_log(0, 0.03), tank(pump=1.0, outlet=0.05))
     assert model.named_parameters == pytest.approx({"pump": 0.3, "outlet": 0.28}, rel=0.01)
     assert model.report.rmse["y0"] < 0.035 < model.report.linear_rmse["y0"]
 
 
 def test_a_residual_learns_what_the_equations_lack(tmp_path):
     log, test = tank_log(0, 0.01, leak=0.04), tank_log(1, 0.0, leak=0.04)
-    plain = mbctl.fit(log, tank(pump=0.3, outlet=0.3))
-    mbctl.fit(log, plain, hidden=6).save(tmp_path / "model")
+    plain = fit(log, tank(pump=0.3, outlet=0.3))
+    fit(log, plain, hidden=6).save(tmp_path / "model")
     mended = mbctl.load(tmp_path / "model")
     assert mbctl.evaluate(mended, test).rmse["y0"] < 0.2 * mbctl.evaluate(plain, test).rmse["y0"]
     assert mbctl.MPC(mended, targets={"y0": 6}).step({"y0": 4, "u0": 2}).inputs["u0"] > 2
@@ -49,7 +53,7 @@ def test_a_residual_learns_what_the_equations_lack(tmp_path):
 
 def test_the_twins_air_demand_and_dead_time_come_from_the_analyser_alone():
     twin = mbctl.load("furnace").with_parameters(air_demand=5.5)
-    model = mbctl.fit(experiment(Scenario(), 0, episodes=2), twin, estimate=["air_demand"])
+    model = fit(experiment(Scenario(), 0, episodes=2), twin, estimate=["air_demand"])
     assert model.named_parameters == pytest.approx(
         twin.named_parameters | {"air_demand": 5.834}, rel=2e-3
     )

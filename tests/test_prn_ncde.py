@@ -156,6 +156,7 @@ def test_a_file_with_numbers_missing_is_refused(prn, tmp_path, field):
     ("options", "message"),
     [
         ({"device": "abacus"}, "cannot use the device"),
+        ({"device": "meta"}, "cannot use the device"),
         ({"form": "rnn-ncd"}, "did you mean"),
         ({"iterations": 0}, "at least 1"),
     ],

@@ -235,7 +235,7 @@ def test_the_command_trains_saves_and_reuses_a_reconstructor(command):
     pd.testing.assert_frame_equal(pd.read_csv("a.csv"), pd.read_csv("b.csv"))
     for line in ("simulate prn log.csv -o c.csv", "evaluate prn log.csv"):
         status, _, message = command(line)
-        assert status == 2 and "a model is needed" in message
+        assert status == 2 and "reconstructor" in message.lower()
 
 
 def test_the_study_resumes(command):

@@ -130,3 +130,27 @@ def test_divergence_is_reported_and_never_dropped():
 def test_a_warm_up_that_leaves_nothing_is_refused():
     with pytest.raises(mbctl.InputError, match="warm-up of 30 rows"):
         mbctl.evaluate(linear_model(A, B), as_log(linear_frame(A, B, 30, seed=0)), warmup=50)
+    with pytest.raises(mbctl.InputError, match="nothing to predict"):
+        linear_model(A, B).simulate(as_log(linear_frame(A, B, 30, seed=0)), warmup=30)
+
+
+def test_an_episode_that_is_all_warm_up_is_named():
+    frames = [linear_frame(A, B, rows, seed=0).assign(episode=rows) for rows in (20, 60)]
+    with pytest.warns(RuntimeWarning, match="all of episode 20:"):
+        assert len(linear_model(A, B).simulate(as_log(pd.concat(frames)), warmup=30)) == 80
+
+
+def test_many_episodes_start_as_well_when_the_settled_ones_drop_out(monkeypatch):
+    model, rng = random_model(0, hidden=(4,), degree=2), np.random.default_rng(0)
+    time, drivers = 0.2 * np.arange(12), rng.normal(size=(600, 12, 2))
+    blank = [mbctl.Episode(time=time, drivers=u, outputs=u * np.nan) for u in drivers]
+    timeline = Timeline.of(mbctl.Log(signals=model.signals, episodes=blank), 0.2)
+    segments = Segments.cut_at(timeline, [])
+    truth = Run(model, segments, rng.normal(size=(600, 3)) * rng.uniform(0, 2, (600, 1)))
+    outputs = truth.outputs.reshape(600, 12, 2)
+    episodes = [replace(each, outputs=y) for each, y in zip(blank, outputs, strict=True)]
+    log = mbctl.Log(signals=model.signals, episodes=episodes)
+    dropping = mbctl.evaluate(model, log, warmup=8).pooled_rmse
+    monkeypatch.setattr("mbctl.models.starts._MANY", 600)
+    together = mbctl.evaluate(model, log, warmup=8).pooled_rmse
+    assert dropping != together and dropping == pytest.approx(together, rel=0.02)

@@ -9,17 +9,17 @@ import numpy as np
 
 from mbctl.arrays import Floats, Ints
 from mbctl.errors import InputError
-from mbctl.logs.log import Episode, Log
-from mbctl.models.model import Model
-from mbctl.models.timeline import held
+from mbctl.logs.log import Log, require_log
+from mbctl.models.model import Model, require_model
+from mbctl.models.timeline import held_drivers
 
 MOST_ROWS = 10_000_000  # of a result, and steps of the model
 
 
 def for_model(log: Log, model: Model) -> Log:
     """`log` under the model's roles. It may lack some outputs, but not all."""
-    if not isinstance(model, Model):
-        raise InputError(f"the reference must be a model, not {type(model).__name__}")
+    require_log(log)
+    require_model(model)
     log = log.with_roles(model.signals)
     if all(np.isnan(episode.outputs).all() for episode in log.episodes):
         raise InputError(
@@ -72,7 +72,8 @@ class Grid:
         values: list[list[Floats]] = [[] for _ in model.signals.outputs]
         for episode, first, end in zip(log.episodes, edges, edges[1:], strict=False):
             seconds = episode.time - episode.time[0]
-            rows, given = in_steps(seconds, step), held_drivers(episode, model)
+            rows = in_steps(seconds, step)
+            given = held_drivers(episode, model.signals, model.driver_spread.centre)
             for j, delay in enumerate(model.driver_delays):
                 bounds = np.arange(end - first + 1) - delay / step
                 drivers[first:end, j] = _means(rows, given[:, j], bounds)
@@ -127,14 +128,6 @@ class Grid:
             [[self.positions[k] + s for k, s in zip(each, shifts, strict=True)] for each in kept],
             [[self.values[k] for k in each] for each in kept],
         )
-
-
-def held_drivers(episode: Episode, model: Model) -> Floats:
-    """The drivers in force at each row."""
-    if (unread := np.isnan(episode.drivers).all(0)).any() and len(episode) > 1:
-        name = model.signals.drivers[unread.argmax()]
-        raise InputError(f"{name!r} has no reading in episode {episode.label}")
-    return np.where(unread, model.driver_spread.centre, held(episode.drivers))
 
 
 def between(values: Floats, positions: Floats) -> Floats:

@@ -8,15 +8,16 @@ import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.errors import InputError, require_known
-from mbctl.estimate.grid import Grid, between, for_model, held_drivers, in_steps, spans
+from mbctl.estimate.grid import Grid, between, for_model, in_steps, spans
 from mbctl.estimate.outages import outage_variance
 from mbctl.estimate.prn.form import FORMS
 from mbctl.estimate.prn.reconstructor import Reconstructor
 from mbctl.estimate.prn.sequences import Sequences
 from mbctl.estimate.smoother.smooth import smooth
 from mbctl.estimate.system import sensor_noise
-from mbctl.logs.log import Log, require_log
+from mbctl.logs.log import Log
 from mbctl.models.model import Model, require_model
+from mbctl.models.timeline import held_drivers
 from mbctl.progress import Progress, part, silent
 
 METHODS = ("smoother", *FORMS)
@@ -76,14 +77,13 @@ def reconstruct(
     `method` is "smoother" (the default), a form of PRN-NCDE to train on `log`, such as
     "prn-ncde", or a trained reconstructor. That may also take the place of `model`.
     """
-    require_log(log)
     model, chosen = _chosen(model, method)
     dt = model.dt if dt is None else dt
     if not 0 < dt < np.inf:
         raise InputError(f"dt must be a positive number of seconds, not {dt}")
     log = for_model(log, model)
     counts = spans(log, dt, "raise dt").astype(np.int64) + 1
-    if isinstance(chosen, str) and chosen in FORMS:
+    if isinstance(chosen, str) and chosen != "smoother":
         from mbctl.estimate.prn.training import fit_reconstructor
 
         training, progress = part(progress, 0, 0.8), part(progress, 0.8, 1)
@@ -145,11 +145,7 @@ def _chosen(
         model = model.model
     require_model(model)
     if isinstance(method, Reconstructor):
-        own, given = method.signals, model.signals
-        if (own.drivers, own.outputs) != (given.drivers, given.outputs):
-            raise InputError(
-                f"the reconstructor is for the signals {own.names}; the model has {given.names}"
-            )
+        method.require_signals_of(model)
     return model, method or "smoother"
 
 
@@ -168,10 +164,8 @@ def _regular(
             reach[:, i] = _BAND * np.sqrt(between(variances[:, i], positions))
         changes = episode.time - episode.time[0]
         in_force = changes.searchsorted(seconds + 1e-3 * grid.step, "right") - 1
-        time, drivers = (
-            episode.time[0] + np.round(seconds, 9),
-            held_drivers(episode, model)[in_force],
-        )
+        time = episode.time[0] + np.round(seconds, 9)
+        drivers = held_drivers(episode, model.signals, model.driver_spread.centre)[in_force]
         sides = centre, centre - reach, np.add(centre, reach, out=reach)
         rows.append([replace(episode, time=time, drivers=drivers, outputs=y) for y in sides])
     return [replace(log, episodes=episodes) for episodes in zip(*rows, strict=True)]

@@ -43,9 +43,9 @@ class System:
     def __init__(self, sampled: Sampled, noise: Floats, drift: float) -> None:
         self.sampled, self.noise = sampled, noise
         model = sampled.model
-        self.drift = Drift.of(sampled, noise)
-        response = self.drift.response if drift else np.zeros(0)
-        self.directions = self.drift.directions[:, : len(response)]
+        drifts = Drift.of(sampled, noise)
+        response = drifts.response if drift else np.zeros(0)
+        self.directions = drifts.directions[:, : len(response)]
         self._sizes = model.sizes[0], sampled.output_taps.size, len(response)
         speed, state_noise = 1 / response, model.state_noise
         if model.state_is_measured:

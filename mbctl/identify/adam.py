@@ -14,6 +14,7 @@ import torch
 from torchdiffeq import odeint
 
 from mbctl.arrays import Floats
+from mbctl.devices import torch_device
 from mbctl.errors import InputError, require_known
 from mbctl.identify.one_step import Transitions
 from mbctl.identify.options import HIGHEST_ADAM_DEGREE, MOST_ADAM_PARAMETERS, Options
@@ -30,7 +31,7 @@ _STEEPEST = 10.0  # a longer gradient comes from a step that blew up
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class Settings:
     """The paper gives the epochs. The rest was tuned on validation episodes of its four tasks."""
 
     degree: int = 2
@@ -42,7 +43,7 @@ class Recipe:
     learning_rate: float = 2e-2  # at its peak: it rises, then falls to zero along a cosine
 
     @classmethod
-    def of(cls, options: Options) -> "Recipe":
+    def of(cls, options: Options) -> "Settings":
         names = "degree", "hidden", "epochs", "loss", "device"
         return cls(**{k: v for k in names if (v := getattr(options, k)) is not None})
 
@@ -52,20 +53,16 @@ class Recipe:
             raise InputError(f"epochs must be 1 or more, not {self.epochs}")
         if self.degree > HIGHEST_ADAM_DEGREE:
             raise InputError(f"degree must be 1 to {HIGHEST_ADAM_DEGREE}, not {self.degree}")
-        try:
-            torch.zeros(1, device=self.device).cpu()
-        except (AssertionError, ImportError, RuntimeError) as error:
-            reason = str(error).splitlines()[0][:120]
-            raise InputError(f"torch cannot use the device {self.device!r}: {reason}") from None
+        torch_device(self.device)
 
 
 @one_torch_thread()
 def train(
-    like: Model, transitions: Transitions, recipe: Recipe, seed: int, progress: Progress
+    like: Model, transitions: Transitions, settings: Settings, seed: int, progress: Progress
 ) -> Model:
     """A new Fe-NODE with the signals and the spreads of `like`, and none of its weights."""
-    equations, rng = _equations(like, recipe), np.random.default_rng(seed)
-    ops, n = torch_ops(recipe.device, torch.float32), equations.states
+    equations, rng = _equations(like, settings), np.random.default_rng(seed)
+    ops, n = torch_ops(settings.device, torch.float32), equations.states
     # Scaled states, and steps as changes, keep single precision enough in any units.
     centre, scale, rate = map(np.array, (equations.centre, equations.scale, equations.rate))
     scaled = msgspec.structs.replace(
@@ -87,19 +84,19 @@ def train(
             span,
             method="rk4",
         )[-1]
-        return LOSSES[recipe.loss](moved - change).mean()
+        return LOSSES[settings.loss](moved - change).mean()
 
     optimiser = torch.optim.Adam(theta.values(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser,
-        recipe.learning_rate,
-        total_steps=recipe.epochs * -(-len(table) // recipe.batch) + 1,
+        settings.learning_rate,
+        total_steps=settings.epochs * -(-len(table) // settings.batch) + 1,
         pct_start=0.05,
         cycle_momentum=False,
     )
-    for epoch in range(recipe.epochs):
-        progress("training", epoch / recipe.epochs)
-        for rows in table[rng.permutation(len(table))].split(recipe.batch):
+    for epoch in range(settings.epochs):
+        progress("training", epoch / settings.epochs)
+        for rows in table[rng.permutation(len(table))].split(settings.batch):
             optimiser.zero_grad()
             loss(rows).backward()
             if torch.nn.utils.clip_grad_norm_(theta.values(), _STEEPEST).isfinite():
@@ -132,7 +129,7 @@ def _lean(ops: Ops) -> Ops:
     )
 
 
-def _equations(like: Model, recipe: Recipe) -> FeNode:
+def _equations(like: Model, settings: Settings) -> FeNode:
     # Signals are scaled into [-1, 1]: in standard deviations, a fourth power can blow up a step.
     spreads = like.output_spread, like.driver_spread
     reach = [np.fmax(np.fmax(s.upper - s.centre, s.centre - s.lower), s.scale) for s in spreads]
@@ -141,16 +138,16 @@ def _equations(like: Model, recipe: Recipe) -> FeNode:
         centre=tuple(np.concatenate([s.centre for s in spreads]).tolist()),
         scale=tuple(np.concatenate(reach).tolist()),
         rate=fenode(like).rate,
-        degree=recipe.degree,
-        network_degree=recipe.degree,
-        hidden=recipe.hidden,
+        degree=settings.degree,
+        network_degree=settings.degree,
+        hidden=settings.hidden,
     )
     variables, size = len(equations.centre), equations.parameter_count
-    features = feature_count(variables, recipe.degree)
+    features = feature_count(variables, settings.degree)
     if size > MOST_ADAM_PARAMETERS or features > MOST_FEATURES:
         raise InputError(
-            f"degree {recipe.degree} in {variables} variables gives {features:,} features, and the "
-            f"model {size:,} parameters; the limits are {MOST_FEATURES:,} and "
+            f"degree {settings.degree} in {variables} variables gives {features:,} features, and "
+            f"the model {size:,} parameters; the limits are {MOST_FEATURES:,} and "
             f"{MOST_ADAM_PARAMETERS:,}"
         )
     return equations

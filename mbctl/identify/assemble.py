@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from mbctl.identify.data import Data
-from mbctl.identify.free_run import rms_by_output
+from mbctl.identify.scoring import Errors, run_score, score
 from mbctl.identify.stress import disagreement
 from mbctl.identify.structure import fenode, is_linear
-from mbctl.identify.training import Delays, Errors, effort, score
+from mbctl.identify.training import Delays, effort
 from mbctl.identify.validation import Candidate, Recipe, Validator
 from mbctl.identify.workers import run_all
 from mbctl.models.ensemble import Ensemble
@@ -18,7 +18,7 @@ from mbctl.models.model import Model, Spread
 _MEMBERS = 8
 _MOST_STATES = 32  # of an ensemble that was not asked for: each one slows the controller
 _DISAGREEMENT = 0.3  # of the held-out error; below it, averaging gains under 5 %
-_EFFORT = 20.0  # for each member, unless the log is so long that 3 iterations take more
+_EFFORT = 20.0  # for the first member, unless the log is so long that 3 iterations take more
 
 
 def assemble(
@@ -29,9 +29,10 @@ def assemble(
     if members is None and (is_linear(best.model) or not _disagree(best, validator)):
         count = 1
     chosen, folds = _mix(best, tried, min(count, 4)), len(best.members)
-    # A model has one set of dead times, so the first member settles them for the rest.
+    # Each starts from one of the chosen, as it was trained on one of the folds.
     starts = [(chosen[i % len(chosen)], (i + i // folds) % folds) for i in range(count)]
     starts = starts if members else list(dict.fromkeys(starts))
+    # A model has one set of dead times, so the first member settles them for the rest.
     first, _ = _on_whole_log(best.model, best.recipe, validator.data, data)
     jobs = [
         partial(
@@ -90,18 +91,14 @@ def _on_whole_log(
         driver_delays=np.maximum(timing.driver_delays, -data.dt / 2),
         output_delays=timing.output_delays,
     )
-    if (
-        recipe.length < searched.everything.longest
-        or len(data.timeline) > 4 * len(searched.timeline) * searched.dt / data.dt
-    ):
-        recipe = replace(recipe, length=round(recipe.length * searched.dt / data.dt))
-    else:
-        recipe = replace(recipe, length=data.everything.longest)
-    each = effort(model, len(data.timeline), int((~np.isnan(data.timeline.outputs)).sum()))
-    run = recipe.train(
-        model, data, data.everything, int(np.clip(_EFFORT / each / (4 if timed_like else 1), 3, 30))
-    )[0]
-    error = score(rms_by_output(run), model)
+    finer = searched.dt / data.dt
+    was_cut = recipe.length < searched.everything.longest
+    is_far_longer = len(data.timeline) > 4 * len(searched.timeline) * finer
+    length = round(recipe.length * finer) if was_cut or is_far_longer else data.everything.longest
+    allowed = _EFFORT / 4 if timed_like else _EFFORT
+    iterations = int(np.clip(allowed / effort(model, len(data.timeline), data.readings), 3, 30))
+    run = replace(recipe, length=length).train(model, data, data.everything, iterations)[0]
+    error = run_score(run)
     spread = Spread.of(run.states) if np.isfinite(error) else model.state_spread
     return run.model.with_numbers(state_spread=spread), error
 

@@ -7,7 +7,7 @@ import numpy as np
 from mbctl.arrays import Floats
 from mbctl.identify.data import Data
 from mbctl.identify.responses import OperatingPoint
-from mbctl.identify.training import Errors
+from mbctl.identify.scoring import Errors
 from mbctl.models.report import Response
 from mbctl.models.timeline import held
 
@@ -32,9 +32,8 @@ def moving_together(data: Data) -> Iterator[str]:
         others = np.delete(np.arange(len(moved)), j)
         weights, left = _regress(np.insert(z[:, others], 0, 1.0, 1), z[:, j])
         if j not in said and left < (1 - _TOGETHER) * z[:, j].var():
-            group = sorted(
-                {j, *others[np.abs(weights[1:]) > 0.2 * np.abs(weights[1:]).max()].tolist()}
-            )
+            sizes = np.abs(weights[1:])
+            group = sorted([j, *others[sizes > 0.2 * sizes.max()].tolist()])
             said.update(group)
             names = " and ".join(repr(data.signals.drivers[moved[i]]) for i in group)
             yield (
@@ -48,20 +47,15 @@ def feedback(data: Data, residuals: Floats) -> Iterator[str]:
     z, edges = _scaled_drivers(data), data.timeline.edges
     errors = np.nan_to_num(held(residuals), posinf=0, neginf=0)
     rows = np.setdiff1d(np.flatnonzero(data.timeline.age >= _LAGS), edges[1:] - 1)
+    past = [z[rows - k] for k in range(1, _LAGS + 1)]
+    surprises = np.hstack([errors[rows - k] / (errors.std(0) + 1e-300) for k in range(_ERROR_LAGS)])
     for j, name in enumerate(data.signals.inputs):
-        known = [
-            np.ones((len(rows), 1)),
-            np.delete(z[rows], j, 1),
-            *(z[rows - k] for k in range(1, _LAGS + 1)),
-        ]
-        extra = np.hstack([errors[rows - k] for k in range(_ERROR_LAGS)]) / (
-            np.tile(errors.std(0), _ERROR_LAGS) + 1e-300
-        )
-        if len(rows) < 3 * (np.hstack(known).shape[1] + extra.shape[1]):
+        known = np.hstack([np.ones((len(rows), 1)), np.delete(z[rows], j, 1), *past])
+        if len(rows) < 3 * (known.shape[1] + surprises.shape[1]):
             return
-        without = _regress(np.hstack(known), z[rows, j])[1]
-        explained = without - _regress(np.hstack([*known, extra]), z[rows, j])[1]
-        by_chance = (3 * extra.shape[1] + 20) / len(rows)
+        without = _regress(known, z[rows, j])[1]
+        explained = without - _regress(np.hstack([known, surprises]), z[rows, j])[1]
+        by_chance = (3 * surprises.shape[1] + 20) / len(rows)
         if without > 1e-10 and explained > max(_FEEDBACK, by_chance) * without:
             yield (
                 f"{name!r} reacts to the outputs, so the log was taken under feedback, and the "

@@ -7,65 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from mbctl.arrays import Bools, Floats, Ints
+from mbctl.arrays import Floats
 from mbctl.errors import InputError
 from mbctl.identify.saturation import find_limits
+from mbctl.identify.stretches import Fold, Stretches
 from mbctl.logs.log import Log
 from mbctl.logs.signals import Signals
 from mbctl.models.fenode import FeNode
 from mbctl.models.model import Model, Spread
-from mbctl.models.segments import Segments
 from mbctl.models.timeline import Timeline
 
 FEWEST_READINGS = 20
 MOST_SIGNALS = 64
 _SMOOTH = 0.003  # output scales: a bend this small between samples hides nothing
-
-
-@dataclass(frozen=True, eq=False)
-class Stretches:
-    """Runs of timeline rows, `starts[i]:stops[i]`, each within one episode."""
-
-    starts: Ints
-    stops: Ints
-
-    @classmethod
-    def where(cls, timeline: Timeline, mask: Bools) -> Stretches:
-        bounds = np.union1d(timeline.edges, np.flatnonzero(np.diff(mask)) + 1)
-        kept = mask[bounds[:-1]]
-        return cls(bounds[:-1][kept], bounds[1:][kept])
-
-    def mask(self, rows: int) -> Bools:
-        marks = np.bincount(self.starts, minlength=rows + 1) - np.bincount(
-            self.stops, minlength=rows + 1
-        )
-        return np.cumsum(marks)[:-1] > 0
-
-    @property
-    def rows(self) -> int:
-        return int((self.stops - self.starts).sum())
-
-    @property
-    def longest(self) -> int:
-        return int((self.stops - self.starts).max())
-
-    def cut(self, length: int) -> Stretches:
-        """Each run in equal parts of about `length` rows."""
-        sizes = self.stops - self.starts
-        parts = np.maximum(np.round(sizes / length), 1).astype(np.int64)
-        run = np.arange(len(sizes)).repeat(parts)
-        part = np.arange(len(run)) - (np.cumsum(parts) - parts)[run]
-        starts, stops = (self.starts[run] + sizes[run] * (part + i) // parts[run] for i in (0, 1))
-        return Stretches(starts, stops)
-
-    def segments(self, timeline: Timeline) -> Segments:
-        return Segments(timeline, self.starts, self.stops)
-
-
-@dataclass(frozen=True, eq=False)
-class Fold:
-    train: Stretches
-    held_out: Stretches
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -89,12 +43,11 @@ class Data:
             )
         dt = like.dt if like else log.dt
         timeline = Timeline.of(log, dt, like is None or like.equations.continuous)
-        unread = np.isnan(timeline.outputs).all(0)
-        for name, values, absent in zip(
-            signals.outputs, timeline.outputs.T, list(unread.flat), strict=True
-        ):
-            if not (like and absent and not unread.all()):
-                _require_information(name, values[~np.isnan(values)])
+        read = ~np.isnan(timeline.outputs)
+        may_lack_some = like is not None and read.any()
+        for i, name in enumerate(signals.outputs):
+            if read[:, i].any() or not may_lack_some:
+                _require_information(name, timeline.outputs[read[:, i], i])
         return cls(
             signals=signals,
             dt=dt,
@@ -107,6 +60,10 @@ class Data:
     @property
     def everything(self) -> Stretches:
         return Stretches(self.timeline.edges[:-1], self.timeline.edges[1:])
+
+    @property
+    def readings(self) -> int:
+        return int((~np.isnan(self.timeline.outputs)).sum())
 
     def thinned(self, rows: int) -> Data:
         """With longer steps where the outputs are oversampled, down to `rows` rows at least."""
@@ -126,11 +83,9 @@ class Data:
             if (bend(2 * every) > 1.1 * noise + _SMOOTH**2).any():
                 break
             every *= 2
-        return (
-            replace(self, dt=self.dt * every, timeline=self.timeline.thinned(every))
-            if every > 1
-            else self
-        )
+        if every == 1:
+            return self
+        return replace(self, dt=self.dt * every, timeline=self.timeline.thinned(every))
 
     def sample(self, rows: int) -> Data:
         """About `rows` rows, in long stretches from all over the log. Spreads stay the whole's."""

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from mbctl.errors import InputError
 from mbctl.identify.data import Data
 from mbctl.identify.describe import described
@@ -13,7 +15,7 @@ from mbctl.identify.options import Options
 from mbctl.identify.outliers import without_spikes
 from mbctl.identify.parameters import fit_parameters
 from mbctl.logs.log import Log, require_log
-from mbctl.models.model import Model
+from mbctl.models.model import Model, require_model
 from mbctl.models.physical import Physical
 from mbctl.progress import Progress, part, silent
 from mbctl.threads import one_blas_thread
@@ -59,12 +61,11 @@ def fit(
             `epochs` (100), `loss` ("absolute" or "squared") and a torch `device`.
         jobs: How many cores to use; -1 for all. It does not change the result.
     """
-    layers = ((hidden,) if hidden else ()) if isinstance(hidden, int) else hidden
     named = [estimate] if isinstance(estimate, str) else estimate
     options = Options(
         seed=seed,
         degree=degree,
-        hidden=None if layers is None else tuple(layers),
+        hidden=None if hidden is None else _layers(hidden),
         states=states,
         dead_time=dead_time,
         feedthrough=feedthrough,
@@ -87,6 +88,11 @@ def fit(
         return described(*_fitted(log, model, options, progress))
 
 
+def _layers(hidden: int | Sequence[int]) -> tuple[int, ...]:
+    layers = tuple(np.ravel(hidden).tolist())
+    return () if layers == (0,) else layers
+
+
 def _fitted(
     log: Log, model: Model | None, options: Options, progress: Progress
 ) -> tuple[Fitted, Data]:
@@ -97,11 +103,11 @@ def _fitted(
         from mbctl.identify.published import fit_published  # the only part that needs torch
 
         return fit_published(data, options, progress), data
-    one_step, exact = (
-        (None, False) if model else fit_measured(data, options, part(progress, 0, 0.3))
-    )
-    if one_step and exact:
-        return one_step, data
+    one_step = None
+    if model is None:
+        one_step, exact = fit_measured(data, options, part(progress, 0, 0.3))
+        if one_step and exact:
+            return one_step, data
     log, spikes = without_spikes(log)
     data = Data.of(log, model) if spikes else data
     if model:
@@ -118,7 +124,9 @@ def _check_grey_box(model: Model | None, options: Options) -> None:
     if model is None:
         if options.estimate is not None:
             raise InputError("estimate names parameters of a physical model: pass that model too")
-    elif not isinstance(model.equations, Physical):
+        return
+    require_model(model)
+    if not isinstance(model.equations, Physical):
         raise InputError("only a physical model has parameters to estimate; this one was learned")
-    elif options.states or options.feedthrough or options.members or options.method == "adam":
+    if options.states or options.feedthrough or options.members or options.method == "adam":
         raise InputError("a physical model settles states, feedthrough, members and method itself")

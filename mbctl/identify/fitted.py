@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from mbctl.identify.training import Errors
+from mbctl.identify.scoring import Errors
 from mbctl.models.model import Model
 
 

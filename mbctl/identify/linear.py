@@ -11,6 +11,7 @@ from mbctl.identify.data import Data
 from mbctl.identify.free_run import rms_by_output
 from mbctl.identify.linear_start import Regression
 from mbctl.identify.options import Options
+from mbctl.identify.scoring import independent_readings, run_score, score
 from mbctl.identify.structure import (
     lag_rate,
     poles,
@@ -20,15 +21,7 @@ from mbctl.identify.structure import (
     substeps_for,
     with_lag,
 )
-from mbctl.identify.training import (
-    Delays,
-    begin,
-    independent_readings,
-    resegmented,
-    score,
-    train,
-    weight_penalty,
-)
+from mbctl.identify.training import Delays, begin, resegmented, train, weight_penalty
 from mbctl.models.model import Model
 from mbctl.models.shooting import Run
 
@@ -138,12 +131,12 @@ class LinearSearch:
     def _best_start(self, models: list[Model]) -> Model:
         parts = self.stretches.cut(min(8 * SHORTEST, self.length))
         runs = [begin(_resolved(model), self.data, parts) for model in models]
-        return min(runs, key=_error).model
+        return min(runs, key=run_score).model
 
     def _trained(self, model: Model, delays: Delays) -> Linear:
         run = begin(model, self.data, self.stretches.cut(self.length))
         length = SHORTEST
-        if not _error(run) < LOST:  # far off, or unstable: approach through shorter segments
+        if not run_score(run) < LOST:  # far off, or unstable: approach through shorter segments
             run = begin(model, self.data, self.stretches.cut(length))
             while length < self.length:
                 run = self._train(run, delays, 8)
@@ -151,7 +144,7 @@ class LinearSearch:
                 run = resegmented(run, self.stretches.cut(length))
         run = self._train(run, delays, 25)
         return Linear(
-            model=_whitened(run, self.data) if _error(run) < 10 else run.model,
+            model=_whitened(run, self.data) if run_score(run) < 10 else run.model,
             delays=delays,
             rms=rms_by_output(run),
             segments=len(run.segments),
@@ -165,10 +158,6 @@ class LinearSearch:
         )
         self.spent += effort
         return run
-
-
-def _error(run: Run) -> float:
-    return score(rms_by_output(run), run.model)
 
 
 def _resolved(model: Model) -> Model:

@@ -8,7 +8,7 @@ no derivatives, and a slow F suits an oversampled or noisy log.
 from __future__ import annotations
 
 import numpy as np
-from scipy.signal import lfilter
+import scipy
 
 from mbctl.arrays import Floats, Ints
 from mbctl.identify.data import Data
@@ -23,9 +23,8 @@ class Regression:
         self.data, self.rate = data, rate
         timeline, y_spread, u_spread = data.timeline, data.output_spread, data.driver_spread
         self._age = timeline.age
-        self._left = (
-            timeline.edges[1:].repeat(np.diff(timeline.edges)) - 1 - np.arange(len(timeline))
-        )
+        lengths = data.everything.lengths
+        self._left = lengths.repeat(lengths) - 1 - self._age  # rows to the episode's end
         y = (timeline.outputs - y_spread.centre) / y_spread.scale
         self._read = ~np.isnan(y)
         places = np.arange(len(y))
@@ -48,10 +47,8 @@ class Regression:
         filtered = table.copy()
         for signal, delay in enumerate(delays):
             self._shift(filtered, table, signal, delay)
-        place = {
-            key: j
-            for j, key in enumerate((k, i) for k in range(depth) for i in range(p) if k < orders[i])
-        }
+        states = [(k, i) for k in range(depth) for i in range(p) if k < orders[i]]
+        place = {state: j for j, state in enumerate(states)}
         n = len(place)
         weights = np.zeros((n, 1 + n + len(delays) - p))
         columns = [0, *range(1, 1 + p), *range(1 + n, weights.shape[1])]
@@ -90,6 +87,7 @@ class Regression:
 
     def _table(self, depth: int) -> Floats:
         """(rows, 1 + depth, 1 + outputs + drivers): F^k of (1, y, u), for k = 0 .. depth."""
+        lfilter = scipy.signal.lfilter  # slow to import, and clean rollouts never come here
         kept = np.exp(-self.rate)
         ramp = 1 - (1 - kept) / self.rate  # exact for a signal that is linear between samples
         smooth = [ramp, 1 - kept - ramp], [1, -kept]

@@ -9,13 +9,14 @@ import joblib
 import numpy as np
 
 from mbctl.arrays import Bools, Floats
-from mbctl.identify.data import FEWEST_READINGS, Data, Fold
+from mbctl.identify.data import FEWEST_READINGS, Data
 from mbctl.identify.fitted import Fitted
 from mbctl.identify.one_step import Transitions, first_order, refine, unexplained
 from mbctl.identify.options import Options
+from mbctl.identify.scoring import Errors, held_out_errors
+from mbctl.identify.stretches import Fold
 from mbctl.identify.structure import fenode, reshaped, substeps_for
 from mbctl.identify.terms import with_better_terms, with_spill
-from mbctl.identify.training import Errors, held_out_errors
 from mbctl.models.compiled.machine import linearise
 from mbctl.models.model import Model
 from mbctl.progress import Progress
@@ -82,9 +83,8 @@ class MeasuredSearch:
             best = self._polynomial(best)
         else:
             dense = reshaped(best.model, self.rng, degree=degree or 2)
-            best = self._trial(
-                self._refined(dense, self.train, 6, free=np.ones(len(dense.parameters), bool))
-            )
+            every_weight = np.ones(len(dense.parameters), bool)
+            best = self._trial(self._refined(dense, self.train, 6, free=every_weight))
         if hidden:
             return self._network(best, hidden)
         hopeful = best.unexplained.max() > _CLEAN / 3 and best.unexplained.min() < _PROMISING
@@ -125,8 +125,10 @@ class MeasuredSearch:
             same = np.array_equal(tried.model.parameters != 0, model.parameters != 0)
             hopeless = same or tried.unexplained.min() > _PROMISING
             better = tried.error < _WORTHWHILE * best.error and self._holds(tried, best)
-            idle = 0 if better else idle + 1 + 2 * hopeless
-            model, best = tried.model, best if idle else tried
+            if hopeless and not better:
+                break
+            model = tried.model
+            best, idle = (tried, 0) if better else (best, idle + 1)
         return best
 
     def _grown(self, model: Model) -> Model | None:
@@ -140,18 +142,18 @@ class MeasuredSearch:
 
     def _holds(self, new: Trial, old: Trial) -> bool:
         """One step says nothing of stability: a free run must not start to diverge."""
-        sound = (np.isfinite(self.free_run_errors(each.model).rms).all() for each in (new, old))
-        return bool(next(sound) or not next(sound))
+        return not self._diverges(new.model) or self._diverges(old.model)
+
+    def _diverges(self, model: Model) -> bool:
+        return not np.isfinite(self.free_run_errors(model).rms).all()
 
     def _resolved(self, model: Model) -> Model:
         """With enough Runge-Kutta steps a sample for the fastest motion in the log."""
-        slopes = linearise(
-            model.step_tape, self.train.points[:: len(self.train) // 1000 + 1], model.sizes[0]
-        )[1]
+        points = self.train.points[:: len(self.train) // 1000 + 1]
+        slopes = linearise(model.step_tape, points, model.sizes[0])[1]
         fastest = np.abs(np.log(np.linalg.eigvals(np.nan_to_num(slopes)) + 1e-9j)).max()
-        return reshaped(
-            model, self.rng, substeps=max(substeps_for(fastest), fenode(model).substeps)
-        )
+        substeps = max(substeps_for(fastest), fenode(model).substeps)
+        return reshaped(model, self.rng, substeps=substeps)
 
     def _network(self, start: Trial, hidden: tuple[int, ...]) -> Trial:
         self.progress("training a network", 0.9)

@@ -12,7 +12,7 @@ from mbctl.identify.options import Options
 from mbctl.identify.search import Search
 from mbctl.identify.structure import poles
 from mbctl.identify.training import Delays, effort
-from mbctl.identify.validation import Candidate, Recipe, Validator
+from mbctl.identify.validation import Candidate, Recipe, Validator, starting_workers
 from mbctl.models.model import Model
 from mbctl.progress import Progress, part
 
@@ -24,8 +24,8 @@ _MANY_OUTPUTS = 8
 
 def searched_part(data: Data) -> Data:
     """As much of the log as choosing a structure needs."""
-    read = (~np.isnan(data.timeline.outputs)).sum() / len(data.timeline)
-    return data.thinned(_THINNED_ROWS).sample(int(SEARCH_READINGS / np.clip(read, 0.8, 8)))
+    per_row = data.readings / len(data.timeline)
+    return data.thinned(_THINNED_ROWS).sample(int(SEARCH_READINGS / np.clip(per_row, 0.8, 8)))
 
 
 def linear_stage(
@@ -45,7 +45,7 @@ def linear_stage(
             and short[0].model.sizes <= found[0].model.sizes
         ):
             found, length = short, int(np.clip(2 / growth, SHORTEST / 2, length))
-    budget = np.clip((~np.isnan(data.timeline.outputs)).sum() / 100, 36, 160)
+    budget = np.clip(data.readings / 100, 36, 160)
     validator = Validator(
         data,
         thorough=not options.structure_is_given,
@@ -60,15 +60,19 @@ def linear_stage(
 def fit_noisy(data: Data, options: Options, progress: Progress, one_step: Fitted | None) -> Fitted:
     """`one_step` is the fit of one-step errors, if that explained a good part of them."""
     sample = searched_part(data)
+    is_brief = options.structure_is_given or options.is_linear
+    with starting_workers(sample, 1 if is_brief else options.jobs):
+        return _searched(sample, data, options, progress, one_step)
+
+
+def _searched(
+    sample: Data, data: Data, options: Options, progress: Progress, one_step: Fitted | None
+) -> Fitted:
     found, validator, length = linear_stage(sample, options, progress)
     search = Search(validator, options, length)
     starts, linear = search.linear(found)
     rival = one_step and _lengthened(one_step.model.with_numbers(dt=sample.dt), validator, length)
-    # A linear model that follows nothing is no start, and with many outputs a search is too dear.
-    many = len(data.signals.outputs) > _MANY_OUTPUTS
-    if rival and (
-        rival.beats(linear, 0.0) if many else linear.error > LOST and rival.beats(linear, 0.5)
-    ):
+    if rival and _spares_the_search(rival, linear):
         best = rival
     else:
         best, linear = search.run(starts, linear)
@@ -89,11 +93,17 @@ def fit_noisy(data: Data, options: Options, progress: Progress, one_step: Fitted
     )
 
 
+def _spares_the_search(rival: Candidate, linear: Candidate) -> bool:
+    """With many outputs a search is too dear, and a linear model that is lost is no start."""
+    if rival.model.sizes[2] > _MANY_OUTPUTS:
+        return rival.beats(linear, 0.0)
+    return linear.error > LOST and rival.beats(linear, 0.5)
+
+
 def _lengthened(model: Model, validator: Validator, longest: int) -> Candidate:
     """Noise biases one-step errors; ever longer runs remove that without losing a chaotic plant."""
-    members = [
-        replace(model, state_is_measured=False, noise=np.zeros(0), state_noise=np.zeros(0))
-    ] * len(validator.folds)
+    model = replace(model, state_is_measured=False, noise=np.zeros(0), state_noise=np.zeros(0))
+    members = [model] * len(validator.folds)
     recipe = Recipe(delays=Delays(), length=8, free=model.parameters != 0)
     path = [validator.trained(members, replace(recipe, iterations=0))]
     allowed, timeline = validator.spent + validator.budget / 4, validator.data.timeline

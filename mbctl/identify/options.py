@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from numbers import Integral
 
 import numpy as np
 
 from mbctl.arrays import Floats
-from mbctl.errors import InputError, require_known, require_seed
+from mbctl.errors import InputError, require_by_name, require_kind, require_known, require_seed
 from mbctl.logs.signals import Signals
 from mbctl.models.fenode import feature_count
 
@@ -42,22 +43,9 @@ class Options:
     jobs: int = -1
 
     def check(self, signals: Signals) -> None:
-        require_seed(self.seed)
-        p, m = len(signals.outputs), len(signals.drivers)
-        if self.states is not None and not p <= self.states <= MOST_STATES:
-            raise InputError(
-                f"states counts the {p} outputs too, so it must be {p} to {MOST_STATES}, "
-                f"not {self.states}"
-            )
-        if self.degree is not None and self.degree < 1:
-            raise InputError(f"degree must be 1 or more, not {self.degree}")
-        if min(self.hidden or (1,)) < 1:
-            raise InputError(f"hidden must be 0 or more units, not {min(self.hidden or ())}")
-        if self.jobs == 0:
-            raise InputError("jobs must be 1 or more, or -1 for every core")
-        if self.members is not None and not 1 <= self.members <= MOST_MEMBERS:
-            raise InputError(f"members must be 1 to {MOST_MEMBERS}, not {self.members}")
+        self._check_counts(len(signals.outputs))
         require_known([self.between_samples or "held"], ("held", "linear"), "between_samples")
+        require_by_name(dead_time=self.dead_time or {})
         require_known(self.dead_time or (), signals.names, "signal for a dead time")
         amounts = {"regularisation": self.regularisation, "tolerance": self.tolerance}
         amounts |= {f"the dead time of {k!r}": v for k, v in (self.dead_time or {}).items()}
@@ -74,19 +62,46 @@ class Options:
         for name in ("epochs", "loss", "device"):
             if getattr(self, name) is not None:
                 raise InputError(f"{name} is an option of the method 'adam' only")
-        n = self.states or p
-        features = feature_count(n + m, self.degree or 1)
-        widths = (n + m + 1, *(self.hidden or ()))
-        size = n * (features + sum(widths[1:][-1:]))
-        size += sum(a * b for a, b in pairwise(widths))
-        if size <= MOST_PARAMETERS and (self.degree or 1) > HIGHEST_DEGREE:
-            raise InputError(f"degree must be 1 to {HIGHEST_DEGREE}, not {self.degree}")
+        self._check_size(self.states or len(signals.outputs), len(signals.drivers))
+
+    def _check_counts(self, outputs: int) -> None:
+        for name in ("seed", "degree", "states", "epochs", "members", "jobs"):
+            if (count := getattr(self, name)) is not None:
+                require_kind(Integral, "a whole number", **{name: count})
+        require_seed(self.seed)
+        if self.states is not None and not outputs <= self.states <= MOST_STATES:
+            raise InputError(
+                f"states counts the {outputs} outputs too, so it must be {outputs} to "
+                f"{MOST_STATES}, not {self.states}"
+            )
+        if self.degree is not None and self.degree < 1:
+            raise InputError(f"degree must be 1 or more, not {self.degree}")
+        for units in self.hidden or ():
+            require_kind(Integral, "a whole number or a list of them", hidden=units)
+            if units < 1:
+                raise InputError(f"hidden must be 0, or 1 or more units in each layer, not {units}")
+        if self.jobs == 0:
+            raise InputError("jobs must be 1 or more, or -1 for every core")
+        if self.members is not None and not 1 <= self.members <= MOST_MEMBERS:
+            raise InputError(f"members must be 1 to {MOST_MEMBERS}, not {self.members}")
+
+    def _check_size(self, states: int, drivers: int) -> None:
+        degree, hidden, variables = self.degree or 1, self.hidden or (), states + drivers
+        features = feature_count(variables, degree)
+        readout = states * (features + sum(hidden[-1:]))
+        size = readout + sum(a * b for a, b in pairwise((variables + 1, *hidden)))
         if size > MOST_PARAMETERS:
             raise InputError(
-                f"degree {self.degree or 1} in {n + m} variables gives {features:,} features, and "
+                f"degree {degree} in {variables} variables gives {features:,} features, and "
                 f"the model {size:,} parameters; the limit is {MOST_PARAMETERS:,}, and "
                 f"{MOST_ADAM_PARAMETERS:,} with the method 'adam'"
             )
+        if degree > HIGHEST_DEGREE:
+            raise InputError(f"degree must be 1 to {HIGHEST_DEGREE}, not {degree}")
+
+    @property
+    def is_linear(self) -> bool:
+        return self.degree == 1 and self.hidden == ()
 
     @property
     def decays(self) -> tuple[float, ...]:

@@ -8,13 +8,13 @@ import numpy as np
 from mbctl.errors import InputError, require_known
 from mbctl.identify.data import Data
 from mbctl.identify.fitted import Fitted
-from mbctl.identify.free_run import rms_by_output
 from mbctl.identify.linear import SHORTEST
 from mbctl.identify.noisy import linear_stage, searched_part
 from mbctl.identify.options import Options
+from mbctl.identify.scoring import Errors, run_score
 from mbctl.identify.search import Search
 from mbctl.identify.structure import random_weights
-from mbctl.identify.training import Delays, Errors, score
+from mbctl.identify.training import Delays
 from mbctl.identify.validation import Candidate, Recipe, Validator
 from mbctl.logs.log import Log
 from mbctl.models.fenode import FeNode
@@ -89,7 +89,7 @@ def _approached(model: Model, recipe: Recipe, data: Data) -> Model:
             length *= 8
             run = replace(recipe, length=length).train(run.model, data, data.everything, 40)[0]
         ends.append(run)
-    return min(ends, key=lambda run: score(rms_by_output(run), run.model)).model
+    return min(ends, key=run_score).model
 
 
 def _with_residual(model: Model, run: Run, options: Options, rng: np.random.Generator) -> Model:

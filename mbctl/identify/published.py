@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from mbctl.errors import InputError
-from mbctl.identify.adam import Recipe, train
+from mbctl.identify.adam import Settings, train
 from mbctl.identify.data import FEWEST_READINGS, Data
 from mbctl.identify.fitted import Fitted
 from mbctl.identify.one_step import Transitions, first_order, unexplained
 from mbctl.identify.options import Options
-from mbctl.identify.training import held_out_errors, score
+from mbctl.identify.scoring import held_out_errors, score
 from mbctl.progress import Progress
 
 _HELD_OUT = 16  # one part in so many serves the report, and chooses nothing
 
 
 def fit_published(data: Data, options: Options, progress: Progress) -> Fitted:
-    recipe = Recipe.of(options)
+    settings = Settings.of(options)
     p = len(data.signals.outputs)
     if options.states not in (None, p):
         raise InputError(f"with the method 'adam' the states are the {p} outputs, and no others")
@@ -29,7 +29,7 @@ def fit_published(data: Data, options: Options, progress: Progress) -> Fitted:
             f"read, and this log has too few ({len(transitions)}): use the default method"
         )
     linear = first_order(data, transitions[seen])
-    model = train(linear, transitions[seen], recipe, options.seed, progress)
+    model = train(linear, transitions[seen], settings, options.seed, progress)
     if not np.isfinite(step_error := transitions[seen].rms(model)).all():
         raise InputError("training diverged: try a lower degree, or the default method")
     model = replace(model, state_noise=step_error, noise=step_error / 10)
@@ -48,5 +48,5 @@ def fit_published(data: Data, options: Options, progress: Progress) -> Fitted:
         linear_errors=linear_errors,
         step=data.dt,
         warnings=tuple(warnings),
-        choices={"Method": f"Adam, {recipe.epochs} epochs, {recipe.loss} loss"},
+        choices={"Method": f"Adam, {settings.epochs} epochs, {settings.loss} loss"},
     )

@@ -36,9 +36,7 @@ def with_better_terms(model: Model, transitions: Transitions, rng: np.random.Gen
 
     old = equations.weights(model.parameters)["readout"]
     targets = (old * lengths[: old.shape[1]].clip(max=1e300)) @ columns[: old.shape[1]]
-    targets += (_missing_field(model, transitions) * transitions.weights).T / np.array(
-        equations.rate
-    )[:, None]
+    targets += (_missing_field(model, transitions) * transitions.weights / equations.rate).T
     weights = np.zeros((n, len(terms)))
     for i in range(n):
         chosen = np.flatnonzero(old[i]).tolist()

@@ -1,15 +1,14 @@
-"""Training one model on simulation error, and scoring it on stretches that it has not seen."""
-
-from __future__ import annotations
+"""Training one model on simulation error."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from mbctl.arrays import Bools, Floats, Ints
-from mbctl.identify.data import Data, Stretches
+from mbctl.arrays import Bools, Floats
+from mbctl.identify.data import Data
 from mbctl.identify.free_run import FreeRunError, by_output, rms_by_output, unknowns
 from mbctl.identify.levenberg import Penalty, minimise
+from mbctl.identify.stretches import Stretches
 from mbctl.identify.structure import fenode, nonlinear_outputs
 from mbctl.models.model import Model
 from mbctl.models.physical import Physical
@@ -25,7 +24,8 @@ _PHYSICAL_ANCHOR = 1e-5  # on doubling a named parameter: holds only what the lo
 
 def begin(model: Model, data: Data, stretches: Stretches) -> Run:
     """Run each stretch from the state that its first readings point to."""
-    heads = Segments(data.timeline, stretches.starts, _warm_ends(stretches, 1.0))
+    warm_ends = np.minimum(stretches.stops, stretches.starts + WARMUP)
+    heads = Segments(data.timeline, stretches.starts, warm_ends)
     return Run(model, stretches.segments(data.timeline), fit_starts(model, heads))
 
 
@@ -35,11 +35,6 @@ def resegmented(run: Run, stretches: Stretches) -> Run:
     return Run(
         run.model, stretches.segments(timeline), run.states[run.segments.node[stretches.starts]]
     )
-
-
-def _warm_ends(stretches: Stretches, most_share: float) -> np.ndarray:
-    sizes = stretches.stops - stretches.starts
-    return stretches.starts + np.clip((most_share * sizes).astype(np.int64), 1, WARMUP)
 
 
 def _weighing(rms: Floats, model: Model) -> Floats:
@@ -119,75 +114,3 @@ def effort(model: Model, rows: int, readings: int) -> float:
     size, substeps = len(model.parameters), getattr(model.equations, "substeps", 1)
     per_row = substeps * (600 + n * 100 + (n + 2) * size * 1.2) + (n + p) * size * (1 + 0.2 * n)
     return 1e-9 * (1.5e6 + rows * per_row + readings * size * (2 + 0.03 * size) + 0.03 * size**3)
-
-
-def correlation_time(errors: Floats) -> float:
-    """How many successive errors carry as much as one independent error would."""
-    if not 0 < np.abs(errors).max() < 1e100:
-        return float(len(errors))
-    spectrum = np.abs(np.fft.rfft(errors, 2 * len(errors))) ** 2
-    correlation = np.fft.irfft(spectrum)[: len(errors)] / (errors @ errors)
-    return float(2 * correlation[: np.argmax(np.append(correlation, 0) <= 0)].sum() - 1)
-
-
-def independent_readings(run: Run) -> float:
-    counts = by_output(run, lambda errors: len(errors) / correlation_time(errors))
-    return max(float(np.nansum(counts)), 10.0)
-
-
-@dataclass(frozen=True, eq=False)
-class Errors:
-    """Held-out free-run errors, on the rows of a timeline."""
-
-    values: Floats  # (rows, outputs): NaN where not scored, infinite where the run diverged
-    age: Ints  # (rows,): steps since the warm-up ended
-
-    @classmethod
-    def joined(cls, parts: list[Errors]) -> Errors:
-        """Of folds that score different rows."""
-        values = np.fmax.reduce([part.values for part in parts])
-        return cls(values, np.max([part.age for part in parts], 0))
-
-    @property
-    def rms(self) -> Floats:
-        with np.errstate(all="ignore"):
-            return np.asarray(
-                np.sqrt(np.nansum(self.values**2, 0) / (~np.isnan(self.values)).sum(0))
-            )
-
-
-def held_out_errors(model: Model, data: Data, stretches: Stretches) -> Errors:
-    """Free runs as a user would make them: a warm-up sets the state, and the rest is scored."""
-    timeline, warm = data.timeline, 1 if model.state_is_measured else WARMUP
-    errors = Errors(np.full(timeline.outputs.shape, np.nan), np.full(len(timeline), -1))
-    # Where it can, the warm-up comes before the stretch, so that all of the stretch is scored.
-    firsts = timeline.edges[np.searchsorted(timeline.edges, stretches.starts, "right") - 1]
-    runs = Stretches(np.maximum(stretches.starts - warm, firsts), stretches.stops)
-    begins = np.maximum(stretches.starts, np.minimum(_warm_ends(runs, 0.25), runs.starts + warm))
-    for part in _disjoint(runs):
-        starts = runs.starts[part]
-        initial = fit_starts(model, Segments(timeline, starts, begins[part]))
-        run = Run(model, Segments(timeline, starts, runs.stops[part]), initial)
-        readings = run.readings
-        segment = part[run.segments.segment[readings.node]]
-        scored = (readings.row >= begins[segment]) & (readings.row < runs.stops[segment])
-        rows = readings.row[scored]
-        values = np.where(np.abs(run.errors) < 1e100, run.errors, np.inf)
-        errors.values[rows, readings.output[scored]] = values[scored]
-        errors.age[rows] = rows - begins[segment[scored]]
-    return errors
-
-
-def _disjoint(runs: Stretches) -> list[Ints]:
-    """The runs in groups within which none overlaps the next."""
-    order = np.arange(len(runs.starts))
-    groups = next(k for k in range(1, len(order) + 1) if (runs.starts[k:] >= runs.stops[:-k]).all())
-    return [order[k::groups] for k in range(groups)]
-
-
-def score(rms: Floats, model: Model) -> float:
-    """One figure for all outputs: the geometric mean of their errors, each over its spread."""
-    relative = (rms / model.output_spread.scale)[~np.isnan(rms)]
-    if not len(relative) or not np.isfinite(relative).all():
-        return np.inf
-    return float(np.exp(np.log(np.maximum(relative, max(0.03 * relative.max(), 1e-7))).mean()))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from mbctl.arrays import Floats
-from mbctl.identify.training import Errors, correlation_time
+from mbctl.identify.scoring import Errors, correlation_time
 from mbctl.models.bands import LEVELS, ErrorBands
 from mbctl.models.compiled.machine import linearise
 from mbctl.models.model import Model
@@ -28,22 +28,17 @@ def error_bands(errors: Errors, step: float, memory: float) -> ErrorBands | None
             factors.append(np.ones(len(LEVELS)))
             continue
         counts = np.bincount(octave[read], minlength=len(times))
-        means = np.bincount(octave[read], column[read], len(times))[counts > 0] / counts[counts > 0]
-        size = (
-            np.interp(
-                times, times[counts > 0], isotonic_regression(means, weights=counts[counts > 0]).x
-            )
-            + 1e-300
-        )
+        seen = counts > 0
+        means = np.bincount(octave[read], column[read], len(times))[seen] / counts[seen]
+        rising = isotonic_regression(means, weights=counts[seen]).x
+        size = np.interp(times, times[seen], rising) + 1e-300
         sizes.append(size)
         factors.append(np.quantile(column[read] / np.interp(age[read], times, size), LEVELS))
     table = np.transpose(sizes)
     if (growth := min(memory / step / times[-1], _FURTHEST)) > 1:
         # Only what has piled up since the warm-up goes on growing; the sensor's noise does not.
-        times, table = (
-            np.append(times, growth * times[-1]),
-            np.vstack([table, table[0] + growth * (table[-1] - table[0])]),
-        )
+        times = np.append(times, growth * times[-1])
+        table = np.vstack([table, table[0] + growth * (table[-1] - table[0])])
     return ErrorBands(times=times * step, sizes=table, factors=np.transpose(factors))
 
 

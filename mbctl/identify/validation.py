@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from mbctl.arrays import Bools, Floats
-from mbctl.identify.data import Data, Fold, Stretches
+from mbctl.identify.data import Data
 from mbctl.identify.options import DECAYS
+from mbctl.identify.scoring import Errors, held_out_errors, score
 from mbctl.identify.stress import Stress, disagreement
-from mbctl.identify.training import (
-    Delays,
-    Errors,
-    begin,
-    held_out_errors,
-    score,
-    train,
-    weight_penalty,
-)
-from mbctl.identify.workers import run_all
+from mbctl.identify.stretches import Fold, Stretches
+from mbctl.identify.training import Delays, begin, train, weight_penalty
+from mbctl.identify.workers import Result, in_background, run_all
 from mbctl.models.model import Model
 from mbctl.models.shooting import Run
 from mbctl.progress import Progress
@@ -109,13 +104,16 @@ class Validator:
         self.furthest = np.inf  # that a model may stray under stress
         self.spent = 0.0
 
+    def run_all(self, jobs: Iterable[Callable[[], Result]]) -> list[Result]:
+        return run_all(jobs, self.jobs if self.spent > _WORKER_START else 1)
+
     def trained(self, members: Sequence[Model], recipe: Recipe) -> Candidate:
         self.progress("choosing the structure", min(self.spent / self.budget, 1.0))
         jobs = [
             partial(_train_fold, model, self.data, fold, recipe, self.stress)
             for model, fold in zip(members, self.folds, strict=True)
         ]
-        results = run_all(jobs, self.jobs if self.spent > _WORKER_START else 1)
+        results = self.run_all(jobs)
         models, errors, excursions, efforts = zip(*results, strict=True)
         self.spent += sum(efforts)
         # A plant that integrates is logged under feedback, so held-out rows repeat the rest.
@@ -142,9 +140,18 @@ class Validator:
         return min(path, key=_error)
 
 
+def starting_workers(data: Data, jobs: int) -> AbstractContextManager[None]:
+    """During the block, the processes that a thorough search will use do their imports."""
+    return in_background([_ready] * len(_folds(data, thorough=True)), jobs)
+
+
+def _ready() -> None:
+    """A worker imports this module in order to call this."""
+
+
 def _folds(data: Data, thorough: bool) -> list[Fold]:
     """A short log cannot spare many rows at a time, and needs all of them to score with."""
-    readings = (~np.isnan(data.timeline.outputs)).sum()
+    readings = data.readings
     if thorough and readings >= 200 and max(readings, len(data.timeline)) < 2500:
         return data.folds(8)
     return data.folds(4)[:: 1 if readings < 6000 else 2]

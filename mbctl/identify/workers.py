@@ -40,6 +40,18 @@ def as_finished(jobs: Iterable[Callable[[], Result]], workers: int) -> Iterator[
 
 
 @contextmanager
+def in_background(jobs: Iterable[Callable[[], Any]], workers: int) -> Iterator[None]:
+    """The jobs run while the block does."""
+    results = _parallel(jobs, workers, "generator_unordered")
+    try:
+        yield
+    except Exception:  # joblib would warn of results that are left behind
+        list(results)
+        raise
+    list(results)
+
+
+@contextmanager
 def cluster(address: str | None) -> Iterator[None]:
     """Within the block, jobs run on the Dask scheduler at `address`; with None, on this machine."""
     if address is None:

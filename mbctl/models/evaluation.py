@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from mbctl.arrays import Floats, Ints
 from mbctl.errors import InputError
 from mbctl.logs.log import Log, require_log
 from mbctl.logs.signals import Signals
-from mbctl.models.model import Model
+from mbctl.models.model import Model, require_model
 from mbctl.models.simulation import predict, warmup_rows
-from mbctl.models.timeline import held
+from mbctl.models.timeline import held, ranges
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,9 +94,8 @@ class Scores:
     def pooled_quantile(self, q: float) -> pd.Series[float]:
         """`quantile`, of the root mean square of each row's errors."""
         rows = self._pooled_by(np.arange(len(self.step)))
-        return replace(self, signals=Signals(outputs=("pooled",)), errors=rows).quantile(q)[
-            "pooled"
-        ]
+        pooled = replace(self, signals=Signals(outputs=("pooled",)), errors=rows)
+        return pooled.quantile(q)["pooled"]
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, as plain lists and numbers."""
@@ -167,36 +167,39 @@ def evaluate(
     With `horizon`, a run ends after that many rows and the next begins there with a warm-up of its
     own, so that one long episode gives a curve of error against horizon too.
     """
+    require_model(model)
     require_log(log)
     log = log.with_roles(model.signals)
     if horizon is not None:
-        if horizon < 1:
-            raise InputError(f"horizon must be at least 1 row, not {horizon}")
+        if not (isinstance(horizon, Integral) and horizon >= 1):
+            raise InputError(f"horizon must be at least 1 row, and whole, not {horizon}")
         warmup = int(warmup_rows(model, log, warmup).max())
-        # A window may begin between two readings of a driver.
-        filled = [replace(episode, drivers=held(episode.drivers)) for episode in log.episodes]
-        windows = [
-            episode[first : first + warmup + horizon]
-            for episode in filled
-            for first in range(0, max(len(episode) - warmup, 1), horizon)
-        ]
-        log = replace(log, episodes=tuple(windows))
-    skipped = warmup_rows(model, log, warmup)
-    errors = [
-        (np.nan_to_num(predicted, nan=np.inf) - episode.outputs)[rows:]
-        for episode, predicted, rows in zip(
-            log.episodes, predict(model, log, warmup, solver), skipped, strict=True
-        )
-    ]
-    if all(np.isnan(part).all() for part in errors):
+        log = _windows(log, warmup, horizon)
+    skipped, lengths = warmup_rows(model, log, warmup), np.array(list(map(len, log.episodes)))
+    predicted = np.nan_to_num(np.vstack(predict(model, log, warmup, solver)), nan=np.inf)
+    scored = ranges(lengths.cumsum() - lengths + skipped, lengths.cumsum())
+    errors = predicted[scored] - np.vstack([episode.outputs for episode in log.episodes])[scored]
+    if np.isnan(errors).all():
         raise InputError(
             f"nothing to score: the log has no reading of {', '.join(model.signals.outputs)} "
             f"after a warm-up of {skipped.max()} rows"
         )
     return Scores(
         signals=model.signals,
-        errors=np.vstack(errors),
-        run=np.arange(len(errors)).repeat([len(part) for part in errors]),
-        step=np.concatenate([np.arange(1, len(part) + 1) for part in errors]),
+        errors=errors,
+        run=np.arange(len(lengths)).repeat(lengths - skipped),
+        step=ranges(np.ones_like(lengths), lengths - skipped + 1),
         labels=tuple(episode.label for episode in log.episodes),
     )
+
+
+def _windows(log: Log, warmup: int, horizon: int) -> Log:
+    """Episodes of `warmup + horizon` rows, one every `horizon` rows."""
+    # A window may begin between two readings of a driver.
+    filled = [replace(episode, drivers=held(episode.drivers)) for episode in log.episodes]
+    windows = (
+        episode[first : first + warmup + horizon]
+        for episode in filled
+        for first in range(0, max(len(episode) - warmup, 1), horizon)
+    )
+    return replace(log, episodes=tuple(windows))

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from numbers import Real
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from mbctl.models.segments import Segments
 from mbctl.models.shooting import Run
 from mbctl.models.starts import fit_starts
 from mbctl.models.timeline import Timeline
+from mbctl.wording import some
 
 WARMUP = 50
 SOLVERS = "rk4", "dopri5", "dopri8"
@@ -25,9 +27,9 @@ def warmup_rows(model: Model, log: Log, warmup: int | None) -> Ints:
     lengths = np.array([len(episode) for episode in log.episodes])
     if warmup is None:
         return np.asarray(np.clip(lengths // 4, 1, 1 if model.state_is_measured else WARMUP))
-    if warmup < 0 or warmup != int(warmup):
+    if not (isinstance(warmup, Real) and warmup >= 0 and float(warmup).is_integer()):
         raise InputError(f"warmup must be a number of rows, 0 or more, not {warmup}")
-    return np.asarray(np.minimum(lengths, int(warmup)))
+    return np.asarray(np.minimum(lengths, min(int(warmup), lengths.max())))
 
 
 def predict(model: Model, log: Log, warmup: int | None, solver: str = "rk4") -> list[Floats]:
@@ -72,6 +74,8 @@ def _restarts(model: Model, timeline: Timeline) -> Ints:
 def simulate(model: Model, log: Log, warmup: int | None, solver: str) -> Log:
     require_log(log)
     log = log.with_roles(model.signals)
+    if warmup is not None:
+        _require_a_free_run(log, warmup_rows(model, log, warmup))
     episodes = []
     for episode, outputs in zip(log.episodes, predict(model, log, warmup, solver), strict=True):
         episodes.append(replace(episode, outputs=outputs))
@@ -79,6 +83,23 @@ def simulate(model: Model, log: Log, warmup: int | None, solver: str) -> Log:
             message = f"the run diverged at time {episode.time[lost.argmax()]:g}"
             warnings.warn(f"{message} in episode {episode.label}", RuntimeWarning, stacklevel=3)
     return replace(log, episodes=tuple(episodes))
+
+
+def _require_a_free_run(log: Log, warmup: Ints) -> None:
+    """Within the warm-up a run has read the outputs, and would pass for a perfect prediction."""
+    covered = [
+        episode.label
+        for episode, rows in zip(log.episodes, warmup, strict=True)
+        if rows == len(episode) and not np.isnan(episode.outputs).all()
+    ]
+    if len(covered) == len(log.episodes):
+        raise InputError(
+            f"nothing to predict: the warm-up covers all {warmup.max()} rows, so every output "
+            "would be read. Use a shorter one, or `reconstruct` to estimate from every reading"
+        )
+    if covered:
+        message = f"the warm-up covers all of episode {some(covered)}: nothing there is predicted"
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
 
 
 def bands(model: Model, log: Log, warmup: int | None, level: float) -> tuple[Log, Log]:

@@ -11,6 +11,8 @@ from mbctl.models.shooting import Run
 from mbctl.models.steady import steady_states
 
 _PRIOR_WIDTH = 2.0  # in state scales
+_SETTLED = 1e-2  # a step that is expected to gain less, in noise variances
+_MANY = 512  # segments, above which it pays to go on with the unsettled ones alone
 
 
 def fit_starts(model: Model, segments: Segments) -> Floats:
@@ -33,13 +35,16 @@ def fit_starts(model: Model, segments: Segments) -> Floats:
     while True:
         stops = np.minimum(segments.stops, segments.starts + reach)
         last = bool((stops == segments.stops).all())
-        x = _refine(model, Segments(timeline, segments.starts, stops), x, prior, 25 if last else 3)
+        heads = Segments(timeline, segments.starts, stops)
+        x = _refine(model, heads, x, prior, np.zeros(len(x)), 25 if last else 3)
         if last:
             return x
         reach *= 4
 
 
-def _refine(model: Model, segments: Segments, x: Floats, prior: Floats, iterations: int) -> Floats:
+def _refine(
+    model: Model, segments: Segments, x: Floats, prior: Floats, damping: Floats, iterations: int
+) -> Floats:
     """Each segment has a damping of its own, and keeps a step only if its own cost falls."""
     (count, n), p = x.shape, model.sizes[2]
     width, identity = _PRIOR_WIDTH * model.state_spread.scale, np.eye(n)
@@ -55,7 +60,6 @@ def _refine(model: Model, segments: Segments, x: Floats, prior: Floats, iteratio
         fit = np.bincount(segment, (weights * run.errors) ** 2, count)
         return np.asarray(np.fmin(fit + (((run.initial - prior) / width) ** 2).sum(1), np.inf))
 
-    damping = np.zeros(count)
     with np.errstate(all="ignore"):
         for left in reversed(range(iterations)):
             variance = (np.bincount(group, run.errors**2, count * p) / sizes).reshape(count, p)
@@ -71,9 +75,14 @@ def _refine(model: Model, segments: Segments, x: Floats, prior: Floats, iteratio
             tried = Run(model, segments, x - change * width)
             better = cost(tried, weights) <= cost(run, weights)
             x = np.where(better[:, None], tried.initial, x)
-            if not left or (change * gradient).sum(1).max() < 1e-2:
+            moving = ~((change * gradient).sum(1) < _SETTLED)
+            if not (left and moving.any()):
                 break
             damping = np.where(better, damping / 10, np.maximum(damping * 10, 1e-2))
+            if count > _MANY and moving.mean() < 0.5:
+                rest = Segments(segments.timeline, segments.starts[moving], segments.stops[moving])
+                x[moving] = _refine(model, rest, x[moving], prior[moving], damping[moving], left)
+                break
             if better.any():
                 run = tried if better.all() else Run(model, segments, x)
     return x

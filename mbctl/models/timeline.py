@@ -8,7 +8,8 @@ import numpy as np
 
 from mbctl.arrays import Floats, Ints
 from mbctl.errors import InputError
-from mbctl.logs.log import Log
+from mbctl.logs.log import Episode, Log
+from mbctl.logs.signals import Signals
 from mbctl.models.compiled.jit import kernel
 
 MOST_STEPS = 20_000_000
@@ -43,6 +44,17 @@ def held(values: Floats) -> Floats:
     return np.take_along_axis(values, np.maximum.accumulate(rows, 0), 0)
 
 
+def held_drivers(episode: Episode, signals: Signals, usual: Floats | float) -> Floats:
+    """The drivers in force at each row. An episode of one row may lack some: they are `usual`."""
+    missing = np.isnan(episode.drivers)
+    if not missing.any():
+        return episode.drivers
+    if (unread := missing.all(0)).any() and len(episode) > 1:
+        name = signals.drivers[unread.argmax()]
+        raise InputError(f"{name!r} has no reading in episode {episode.label}")
+    return np.where(unread, usual, held(episode.drivers))
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Timeline:
     """All episodes end to end, one row a step."""
@@ -56,10 +68,6 @@ class Timeline:
 
     @classmethod
     def of(cls, log: Log, dt: float, continuous: bool = True) -> Timeline:
-        for episode in log.episodes:
-            if (unread := np.isnan(episode.drivers).all(0)).any() and len(episode) > 1:
-                name = log.signals.drivers[unread.argmax()]
-                raise InputError(f"{name!r} has no reading in episode {episode.label}")
         time = np.concatenate([episode.time - episode.time[0] for episode in log.episodes])
         ends = np.cumsum([len(episode) for episode in log.episodes])
         intervals = np.diff(time, append=0.0)
@@ -75,7 +83,7 @@ class Timeline:
         log_rows, step = bounds[:-1], (intervals / counts).repeat(counts)
         outputs = np.full((bounds[-1], len(log.signals.outputs)), np.nan)
         outputs[log_rows] = np.vstack([episode.outputs for episode in log.episodes])
-        drivers = np.vstack([np.nan_to_num(held(episode.drivers)) for episode in log.episodes])
+        drivers = np.vstack([held_drivers(episode, log.signals, 0.0) for episode in log.episodes])
         return cls(
             time=time.repeat(counts) + (np.arange(bounds[-1]) - log_rows.repeat(counts)) * step,
             step=step,

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from mbctl.arrays import Floats
-from mbctl.errors import InputError
 from mbctl.estimate.prn.form import Form
 from mbctl.estimate.prn.parts import Decoder, Encoder
 from mbctl.estimate.prn.sequences import Scaling, Sequences
@@ -41,14 +40,6 @@ def reference_weight(residuals: Tensor, present: Tensor) -> Tensor:
     noise = (residuals.square().sum(1) / present.sum(1).clamp(min=1)).amax(1, keepdim=True)
     rising = Q1 + (Q2 - Q1) * (noise - R1) / (R2 - R1)
     return torch.where(noise < R1, Q1 / R1 * noise, rising.clamp(max=Q2))
-
-
-def torch_device(name: str) -> torch.device:
-    try:
-        return torch.zeros(1, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).splitlines()[0][:150]
-        raise InputError(f"torch cannot use the device {name!r}: {reason}") from error
 
 
 class Network(nn.Module):

@@ -3,7 +3,6 @@
 import numpy as np
 
 from mbctl.arrays import Floats
-from mbctl.errors import InputError
 from mbctl.estimate.kalman import KalmanFilter
 from mbctl.estimate.prn.network import Network
 from mbctl.estimate.prn.sequences import Sequences
@@ -23,12 +22,6 @@ class WindowTracker:
         self, sampled: Sampled, trained_on: Model, network: Network, gains: Floats
     ) -> None:
         self._model = model = sampled.model
-        own, given = trained_on.signals, model.signals
-        if (own.drivers, own.outputs) != (given.drivers, given.outputs):
-            raise InputError(
-                f"the reconstructor is for the signals {own.names}, and the controller's model "
-                f"has {given.names}"
-            )
         self._network, self._gains, self._form = network, gains, network.form
         self._filter = KalmanFilter().start(sampled)
         self._level, self._pace = trained_on.output_spread.centre, sampled.dt / trained_on.dt

@@ -58,6 +58,13 @@ class Reconstructor:
     def signals(self) -> Signals:
         return self.model.signals
 
+    def require_signals_of(self, model: Model) -> None:
+        own, given = self.signals, model.signals
+        if (own.drivers, own.outputs) != (given.drivers, given.outputs):
+            raise InputError(
+                f"the reconstructor is for the signals {own.names}; the model has {given.names}"
+            )
+
     def save(self, path: PathLike) -> None:
         """Write it with its model. A failure leaves an existing file untouched."""
         write_document(path, "reconstructor", self)
@@ -66,12 +73,14 @@ class Reconstructor:
         """Begin a run as the estimator of a controller."""
         from mbctl.estimate.prn.online import WindowTracker
 
+        self.require_signals_of(sampled.model)
         return WindowTracker(sampled, self.model, self.network(), self.gains)
 
     def network(self, device: str = "cpu") -> Network:
         import torch
 
-        from mbctl.estimate.prn.network import Network, torch_device
+        from mbctl.devices import torch_device
+        from mbctl.estimate.prn.network import Network
 
         with torch.random.fork_rng([]):  # building it must not move the caller's random numbers
             network = Network(self.form, self.scaling)

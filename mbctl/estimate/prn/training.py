@@ -6,10 +6,11 @@ import numpy as np
 import torch
 
 from mbctl.arrays import Floats, Ints
+from mbctl.devices import torch_device
 from mbctl.errors import InputError, require_known, require_seed
 from mbctl.estimate.grid import Grid, for_model
 from mbctl.estimate.prn.form import FORMS, Form
-from mbctl.estimate.prn.network import Network, torch_device
+from mbctl.estimate.prn.network import Network
 from mbctl.estimate.prn.reconstructor import Reconstructor
 from mbctl.estimate.prn.sequences import Scaling, Sequences
 from mbctl.logs.log import Log

@@ -90,4 +90,5 @@ def _sample(grid: Grid) -> Grid:
         np.union1d([start, stop], grid.edges[(grid.edges > start) & (grid.edges < stop)])
         for start, stop in zip(starts, starts + _STRETCH, strict=True)
     ]
-    return grid.part(*(np.concatenate([run[k] for run in runs]) for k in (np.s_[:-1], np.s_[1:])))
+    firsts, ends = [run[:-1] for run in runs], [run[1:] for run in runs]
+    return grid.part(np.concatenate(firsts), np.concatenate(ends))
