@@ -11,6 +11,10 @@ from plants import as_log, linear_frame, linear_model, steps
 import mbctl
 from mbctl.envs.scenario import Scenario
 from mbctl.experiments.furnace import experiment
+from mbctl.identify.data import Data
+from mbctl.identify.measured import fit_measured
+from mbctl.identify.options import Options
+from mbctl.progress import silent
 
 fit = partial(mbctl.fit, jobs=1)
 A, B = [[-0.1, 0.2], [-0.2, -0.15]], [[0.0], [0.3]]
@@ -155,7 +159,8 @@ def test_clean_rollouts_give_a_model_whose_state_is_its_outputs(task, within):
 
 def test_a_few_very_fast_steps_are_not_given_up():
     log = mbctl.collect(gym.make("Acrobot-v1"), episodes=40, steps=500, seed=0)
-    assert mbctl.evaluate(fit(log), log, warmup=1, horizon=1).pooled_rmse < 0.01
+    polynomial, _ = fit_measured(Data.of(log), Options(hidden=(), jobs=1), silent)
+    assert mbctl.evaluate(polynomial.model, log, warmup=1, horizon=1).pooled_rmse < 0.01
 
 
 def test_a_tolerance_ends_the_search_early():
