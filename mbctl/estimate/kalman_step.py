@@ -65,6 +65,7 @@ def _place(f: Filter, point: Floats, age: int) -> None:
 
 @lean
 def _doubts(f: Filter, output: int, surprise: float) -> bool:
+    """Whether to leave this reading out. It also counts the output's `streak`."""
     slopes, size = f.measurement.slopes[0, output], len(f.mean)
     variance = f.noise_variance[output]
     for i in range(size if abs(surprise) > f.gate[output] else 0):
@@ -89,7 +90,7 @@ def update(f: Filter, advance: bool, previous: Floats, now: Floats, outputs: Flo
     if advance:
         _place(f, f.transition.point, 1)
         tape, registers, point, values, slopes = f.transition
-        moved = False
+        moved = False  # far enough from the anchor to need new slopes
         for i in range(len(f.anchor)):
             moved |= not abs(point[0, i] - f.anchor[i]) <= f.tolerance[i]
         for i in range(len(f.anchor) if moved else 0):
@@ -98,6 +99,7 @@ def update(f: Filter, advance: bool, previous: Floats, now: Floats, outputs: Flo
         propagate(f.covariance, f.transition.slopes[0], f.process_variance)
         for i in range(size):
             f.mean[i] = f.transition.values[0, i]
+
     _place(f, f.measurement.point, 0)
     evaluate(*f.measurement)
     surprises, doubts, jumped, lost = f.measurement.values[0], 0, False, False

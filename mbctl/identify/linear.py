@@ -92,10 +92,10 @@ class LinearSearch:
             found, n = ranked(plain + delayed), orders.sum()
             if n == states:
                 return ranked(plain[-1:] + delayed[-1:])
-            if states is None and (
-                n >= min(found[0].model.sizes[0] + 2, p + _MOST_HIDDEN) or self.spent > budget
-            ):
+            largest = min(found[0].model.sizes[0] + 2, p + _MOST_HIDDEN)
+            if states is None and (n >= largest or self.spent > budget):
                 return found
+            # The next state goes to the output that fits worst for the states that it has.
             relative = plain[-1].rms / self.data.output_spread.scale
             orders[np.nan_to_num(np.fmin(relative, 1) / orders**2).argmax()] += 1
 

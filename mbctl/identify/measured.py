@@ -69,7 +69,7 @@ class MeasuredSearch:
         self.rng, self.spent = np.random.default_rng(options.seed), 0.0
         everything = Transitions.of(data.timeline)
         stopped = np.asarray(self._at_limit(everything).any(1))
-        self.stopped, self.smooth = everything[stopped], everything[~stopped]
+        self.stopped, self.smooth = everything[stopped], everything[~stopped]  # by a limit, or not
         seen = fold.train.mask(len(data.timeline))[self.smooth.rows]
         self.train, self.held_out = self.smooth[seen], self.smooth[~seen]
 

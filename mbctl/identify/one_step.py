@@ -172,7 +172,8 @@ def refine(
     size = free.sum()
     each_step = 1e-9 * len(scale) * (0.03 * size**2 + 6 * equations.substeps * len(free))
     if equations.hidden:
-        steps = steps[:: int(len(steps) / max(_DEAREST / each_step, 15 * size / len(scale))) or 1]
+        enough = max(_DEAREST / each_step, 15 * size / len(scale))
+        steps = steps[:: int(len(steps) / enough) or 1]
     relative = steps.rms(model) / scale
     objective = OneStepError(
         transitions=steps,

@@ -41,9 +41,8 @@ def _spikes(column: Floats, episode: np.ndarray) -> Bools:
     smooth = np.concatenate([median_filter(part, 5, mode="mirror") for part in parts])
     least = max(_JUMPS * np.quantile(np.abs(np.diff(values)), 0.8), _SPREADS * smooth.std())
     # At an episode's end a spike cannot be told from a steep start, unless it is out of all range.
-    inside = np.concatenate(
-        [np.pad(np.ones(max(len(part) - 2, 0), bool), 1)[: len(part)] for part in parts]
-    )
+    same = np.diff(episode[read], prepend=-1, append=-1) == 0
+    inside = same[:-1] & same[1:]
     least = np.where(inside, least, max(least, 2 * np.ptp(smooth)))
     spikes[read] = (np.abs(values - smooth) > least) & (least > 0)
     return spikes

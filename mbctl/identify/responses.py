@@ -55,6 +55,7 @@ def step_responses(model: Model, point: OperatingPoint, longest: int) -> tuple[R
     rows = int(np.clip((8 * point.memory if settles else longest) + delay, 20, _LONGEST))
     may_integrate = not settles and point.rates.max() * rows < 0.2
     time, found = np.arange(rows, dtype=float) * model.dt, []
+    spaced = np.unique(np.linspace(0, rows - 1, _POINTS).round().astype(int))
     for j in np.flatnonzero(spread.upper > spread.lower).tolist():
         size = _STEP * spread.scale[j]
         up, down = (_run(model, point, j, sign * size, rows) for sign in (1, -1))
@@ -64,8 +65,7 @@ def step_responses(model: Model, point: OperatingPoint, longest: int) -> tuple[R
             signals.outputs, curves, model.output_spread.scale, strict=True
         ):
             negligible = np.abs(curve).max() * spread.scale[j] < 0.01 * scale
-            shown = np.unique(np.linspace(0, rows - 1, _POINTS).round().astype(int))
-            shown = shown[np.isfinite(curve[shown])]
+            shown = spaced[np.isfinite(curve[spaced])]
             kind, gain, time_constant, dead_time = (
                 ("no effect", 0.0, None, None)
                 if negligible
@@ -104,6 +104,7 @@ def _run(model: Model, point: OperatingPoint, driver: int, size: float, rows: in
 def _read_off(
     time: Floats, curve: Floats, may_integrate: bool
 ) -> tuple[str, float | None, float | None, float | None]:
+    """The kind of response, its gain, its time constant and its dead time."""
     if not np.isfinite(curve).all():
         return "does not settle", None, None, None
     tail, peak = curve[-len(curve) // 5 :], np.abs(curve).max()
@@ -118,11 +119,8 @@ def _read_off(
         return "settles", gain, late - dead_time, dead_time
     half = slice(len(curve) // 2, None)
     slope, start = np.polyfit(time[half], curve[half], 1)
-    if (
-        may_integrate
-        and np.abs(curve[half] - slope * time[half] - start).max() < 0.03 * peak
-        and slope * curve[-1] > 0
-    ):
+    is_straight = np.abs(curve[half] - slope * time[half] - start).max() < 0.03 * peak
+    if may_integrate and is_straight and slope * curve[-1] > 0:
         return "integrates", float(slope), None, max(float(-start / slope), 0.0)
     return "does not settle", None, None, None
 

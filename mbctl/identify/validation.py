@@ -105,7 +105,8 @@ class Validator:
         self.spent = 0.0
 
     def run_all(self, jobs: Iterable[Callable[[], Result]]) -> list[Result]:
-        return run_all(jobs, self.jobs if self.spent > _WORKER_START else 1)
+        workers = self.jobs if self.spent > _WORKER_START else 1
+        return run_all(jobs, workers, most=len(self.folds))
 
     def trained(self, members: Sequence[Model], recipe: Recipe) -> Candidate:
         self.progress("choosing the structure", min(self.spent / self.budget, 1.0))

@@ -1,7 +1,7 @@
 """Running a search's independent jobs side by side, with results that do not depend on how."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import joblib
@@ -18,20 +18,26 @@ def _alone(job: Callable[[], Result]) -> Result:
         return job()
 
 
-def _parallel(jobs: Iterable[Callable[[], Any]], workers: int, return_as: str) -> Any:
+def _parallel(
+    jobs: Iterable[Callable[[], Any]], workers: int, return_as: str, most: int = 0
+) -> Any:
     if workers == 0:
         raise InputError("jobs must be 1 or more, or -1 for every core")
     calls = [joblib.delayed(_alone)(job) for job in jobs]
-    busy = max(min(joblib.effective_n_jobs(workers), len(calls)), 1)  # an idle one costs memory
+    useful = most or len(calls)  # an idle one costs memory
+    busy = max(min(joblib.effective_n_jobs(workers), useful), 1)
     # Dask's backend ignores n_jobs, but a job that asks for one worker means to stay where it is.
     where = {"backend": "sequential"} if workers == 1 else {"n_jobs": busy}
     parallel = joblib.Parallel(batch_size=1, max_nbytes=None, return_as=return_as, **where)
     return parallel(calls)
 
 
-def run_all(jobs: Iterable[Callable[[], Result]], workers: int) -> list[Result]:
-    """Call each job on joblib's active backend, up to `workers` at once; -1 is every core."""
-    return list(_parallel(jobs, workers, "list"))
+def run_all(jobs: Iterable[Callable[[], Result]], workers: int, *, most: int = 0) -> list[Result]:
+    """Call each job on joblib's active backend, up to `workers` at once; -1 is every core.
+
+    Calls with the same `most` share that many processes at most; else each may start its own.
+    """
+    return list(_parallel(jobs, workers, "list", most))
 
 
 def as_finished(jobs: Iterable[Callable[[], Result]], workers: int) -> Iterator[Result]:
@@ -41,14 +47,13 @@ def as_finished(jobs: Iterable[Callable[[], Result]], workers: int) -> Iterator[
 
 @contextmanager
 def in_background(jobs: Iterable[Callable[[], Any]], workers: int) -> Iterator[None]:
-    """The jobs run while the block does."""
+    """The jobs run while the block does. Nothing depends on how they end."""
     results = _parallel(jobs, workers, "generator_unordered")
     try:
         yield
-    except Exception:  # joblib would warn of results that are left behind
-        list(results)
-        raise
-    list(results)
+    finally:
+        with suppress(Exception):
+            list(results)  # joblib would warn of results that are left behind
 
 
 @contextmanager

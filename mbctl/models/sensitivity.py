@@ -1,6 +1,7 @@
 """How a free run's errors change with its first states, dead times and parameters."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,15 +15,27 @@ _BLOCK = 100_000  # numbers in a block of Jacobians: it stays in cache, however 
 _NONE = np.zeros(0, np.int64)
 
 
-class _Slopes:
-    """A tape's derivatives at up to `size` points a time, in memory that is used again."""
+class _Columns(NamedTuple):
+    """The free unknowns, in their order after the first state."""
 
-    def __init__(self, tape: Tape, size: int, columns: int) -> None:
+    drivers: Ints  # whose dead time is free
+    outputs: Ints
+    parameters: Ints
+
+
+class _Function:
+    """A tape's slopes at up to `size` points a time, in memory that is used again."""
+
+    def __init__(self, tape: Tape, size: int, states: int, free: _Columns) -> None:
         self._tape, self._registers = tape, new_registers(tape)
+        has_gradient = tape.ends[-1] > tape.ends[-2] and len(free.parameters) > 0
+        self.parameters = tape.arguments + free.parameters if has_gradient else _NONE  # in slopes
+        columns = tape.arguments if len(free.drivers) else states
+        columns = tape.arguments + len(tape.parameters) if has_gradient else columns
         self._values = np.empty((size, len(tape.results)))
         self._slopes = np.empty((size, len(tape.results), columns))
 
-    def at(self, points: Floats) -> Floats:
+    def slopes(self, points: Floats) -> Floats:
         """Further columns of `points` than the tape's arguments are not read."""
         evaluate(self._tape, self._registers, points, self._values, self._slopes)
         return self._slopes
@@ -36,55 +49,48 @@ def jacobians(
     The first columns are the state that the reading's segment starts from. Then come those that
     are `free` among the drivers' delays, the outputs' delays and the parameters.
     """
-    model, segments, readings, nodes = run.model, run.segments, run.readings, len(run.points)
-    (n, m, p), step_tape, output_tape = model.sizes, model.step_tape, model.output_tape
-    if free is None:
-        drivers = outputs = parameters = _NONE
-        unknowns, step_columns, output_columns = n, n, n
-    else:
-        drivers, outputs, parameters = (
-            part.nonzero()[0] for part in (free[:m], free[m : m + p], free[m + p :])
-        )
-        unknowns, step_columns = n + len(free), step_tape.arguments + len(model.parameters)
-        has_parameters = output_tape.ends[-1] > output_tape.ends[-2]
-        output_columns = output_tape.arguments + len(model.parameters) * has_parameters
-    size = min(max(_BLOCK // ((n + p) * unknowns) // LANES, 8) * LANES, nodes)
-    width = n + len(drivers) + len(outputs) + len(parameters)
-    of_step = _Slopes(step_tape, size, step_columns)
-    of_outputs = _Slopes(output_tape, size + 1, output_columns)
-    in_step = step_tape.arguments + parameters
-    in_outputs = output_tape.arguments + parameters if output_columns > n + m else _NONE
-    fresh = np.zeros(nodes, bool)
-    fresh[segments.edges[:-1]] = True
+    model, readings, nodes = run.model, run.readings, len(run.points)
+    n, m, p = model.sizes
+    free = np.zeros(0, bool) if free is None else free
+    columns = _Columns(*(part.nonzero()[0] for part in (free[:m], free[m : m + p], free[m + p :])))
+    width = n + sum(map(len, columns))
+    size = min(max(_BLOCK // ((n + p) * (n + len(free))) // LANES, 8) * LANES, nodes)
+    step = _Function(model.step_tape, size, n, columns)
+    output = _Function(model.output_tape, size + 1, n, columns)
+    fresh, delay_slopes = np.zeros(nodes, bool), run.arrivals.slopes
+    fresh[run.segments.edges[:-1]] = True
 
     # d(state)/d(unknowns) at the node before the block, at its own nodes, and at the next.
     states, scratch, begin = np.empty((size + 2, n, width)), np.empty(width), 0
     for first in range(0, nodes, size):
         stop, before = min(first + size, nodes), max(first - 1, 0)
-        own, since = slice(first, stop), slice(before, stop)
         states[:2] = states[-2:]
-        slopes, delay_slopes = of_step.at(run.points[own]), run.arrivals.slopes
-        _propagate(slopes, delay_slopes[own], drivers, in_step, fresh[own], states[1:])
+        _propagate(
+            step.slopes(run.points[first:stop]),
+            delay_slopes[first:stop],
+            columns.drivers,
+            step.parameters,
+            fresh[first:stop],
+            states[1:],
+        )
         # The last node's readings may lie towards the next, so they wait for the next block.
         end = int(readings.node.searchsorted(stop - (stop < nodes)))
         which, block = slice(begin, end), np.empty((end - begin, width))
         _read(
-            of_outputs.at(run.points[since]),
-            delay_slopes[since],
-            drivers,
-            in_outputs,
+            output.slopes(run.points[before:stop]),
+            delay_slopes[before:stop],
+            columns.drivers,
+            output.parameters,
             states[before - first + 1 :],
             (readings.node[which] - before, readings.output[which]),
             (readings.weight[which], scales[which]),
             scratch,
             block,
         )
-        if len(outputs):
-            by_delay = _output_delay_slopes(run, which) * scales[which]
-            columns = slice(n + len(drivers), width - len(parameters))
-            block[:, columns] = np.where(
-                readings.output[which, None] == outputs, by_delay[:, None], 0
-            )
+        if len(columns.outputs):
+            rows, own = np.nonzero(readings.output[which, None] == columns.outputs)
+            slopes = _output_delay_slopes(run, which) * scales[which]
+            block[rows, n + len(columns.drivers) + own] = slopes[rows]
         yield which, block
         begin = end
 
