@@ -1,4 +1,4 @@
-"""Time and memory of `read_log` beside `pandas.read_csv`, each in a fresh process.
+"""Time and memory of `read_log` and `write_log` beside pandas, each in a fresh process.
 
 python benchmarks/reading.py [--rows 1000000] [--repeats 3]
 """
@@ -8,6 +8,8 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -16,81 +18,112 @@ import pyarrow as pa
 import pyarrow.compute
 import pyarrow.csv
 
+from mbctl import read_log, write_log
+
 NAMES = [f"s{i}" for i in range(20)]
-TIMED = """
-import json, sys, time, warnings
-import pandas
-from mbctl import read_log
-warnings.simplefilter("ignore")
-reader, path, *names = sys.argv[1:]
-start = time.process_time(), time.perf_counter()
-if reader == "pandas":
-    pandas.read_csv(path)
-else:
-    read_log(path, inputs=names[:5], outputs=names[5:])
-cpu, wall = time.process_time() - start[0], time.perf_counter() - start[1]
-peak = [line for line in open("/proc/self/status") if line.startswith("VmHWM")][0]
-print(json.dumps([cpu, wall, int(peak.split()[1]) / 1e6]))
-"""
+FILES = "clean", "digits", "export", "shuffled", "long"
+GERMAN = {"sep": ";", "decimal": ",", "na_values": ["Bad Data"]}
 
 
 def write_files(folder, rows):
-    """The same log: plain, plain with every digit, and as a German historian would export it."""
     rng = np.random.default_rng(0)
     exact = 100 + rng.normal(size=(len(NAMES), rows)).cumsum(1) / 10
     exact[:5] = exact[:5, ::100].repeat(100, 1)[:, :rows]
     seconds, short = np.arange(rows) * 10, exact.round(3)
-    when = pa.array(
-        pd.Timestamp("2026-04-13") + pd.to_timedelta(seconds, unit="s"), pa.timestamp("s")
-    )
+    when = pa.array(np.datetime64("2026-04-13", "s") + seconds)
     export = {"Zeit": pa.compute.strftime(when, "%d.%m.%Y %H:%M:%S")}
     for name, values in zip(NAMES, short, strict=True):
         dead = np.where(rng.random(rows) < 0.001, -9999, values)
         text = pa.compute.replace_substring(pa.array(dead).cast(pa.string()), ".", ",")
         export[f"{name} [°C]"] = pa.compute.if_else(rng.random(rows) < 0.01, "Bad Data", text)
+    clean = pa.table({"time": seconds, **dict(zip(NAMES, short, strict=True))})
+    row, tag = np.divmod(np.arange(rows // 5 * len(NAMES)), len(NAMES))
     tables = {
-        "clean": ({"time": seconds, **dict(zip(NAMES, short, strict=True))}, ","),
-        "digits": ({"time": seconds, **dict(zip(NAMES, exact, strict=True))}, ","),
-        "export": (export, ";"),
+        "clean": clean,
+        "digits": {"time": seconds, **dict(zip(NAMES, exact, strict=True))},
+        "export": export,
+        "shuffled": clean.take(rng.permutation(rows)),
+        "long": {
+            "Time": when.take(row),
+            "Tag": pa.array(NAMES).take(tag),
+            "Value": short[tag, row],
+            "Quality": np.where(rng.random(len(row)) < 0.01, 0, 192),
+        },
     }
-    for name, (columns, separator) in tables.items():
-        options = pa.csv.WriteOptions(delimiter=separator, quoting_style="none")
-        pa.csv.write_csv(pa.table(columns), folder / f"{name}{rows}.csv", options)
+    for name, columns in tables.items():
+        options = pa.csv.WriteOptions(delimiter=",;"[name == "export"], quoting_style="none")
+        pa.csv.write_csv(pa.table(columns), folder / f"{name}.csv", options)
 
 
-def measure(reader, path):
-    command = [sys.executable, "-c", TIMED, reader, str(path), *NAMES]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+def read_csv(path):
+    return pd.read_csv(path, **(GERMAN if path.stem == "export" else {}))
+
+
+def by_hand(path):
+    """The least that somebody who knows the file must do to get the same table."""
+    frame = read_csv(path)
+    if path.stem == "export":
+        frame.index = pd.to_datetime(frame.pop("Zeit"), format="%d.%m.%Y %H:%M:%S")
+        return frame.mask(frame == -9999)
+    if path.stem == "long":
+        good = frame[frame.Quality == 192]
+        wide = good.pivot(index="Time", columns="Tag", values="Value")
+        return wide.set_axis(pd.to_datetime(wide.index))
+    return frame.sort_values("time")
+
+
+def read(path):
+    with warnings.catch_warnings(action="ignore"):
+        return read_log(path, inputs=NAMES[:5], outputs=NAMES[5:])
+
+
+# What is prepared from the path, and what is then timed.
+JOBS = {
+    "read_csv": (Path, read_csv),
+    "by hand": (Path, by_hand),
+    "read_log": (Path, read),
+    "to_csv": (read_csv, lambda frame: frame.to_csv("out.csv", index=False)),
+    "write_log": (read, lambda log: write_log(log, "out.csv")),
+}
+CASES = [
+    *((file, job) for file in FILES for job in ("read_csv", "read_log")),
+    *((file, "by hand") for file in ("export", "shuffled", "long")),
+    *(("clean", job) for job in ("to_csv", "write_log")),
+]
+
+
+def measure_here(file, job):
+    prepare, timed = JOBS[job]
+    given = prepare(Path(f"{file}.csv"))
+    cpu, wall = time.process_time(), time.perf_counter()
+    timed(given)
+    cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    print(json.dumps([cpu, wall, int(peak) / 1e6]))
+
+
+def measure(folder, case):
+    command = [sys.executable, Path(__file__).resolve(), "--case", *case]
+    return json.loads(
+        subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=folder).stdout
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--case", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    cases = [
-        ("pandas", "clean"),
-        ("mbctl", "clean"),
-        ("mbctl", "export"),
-        ("pandas", "digits"),
-        ("mbctl", "digits"),
-    ]
-    with tempfile.TemporaryDirectory() as name:
-        folder, sizes = Path(name), (options.rows // 10, options.rows)
-        for rows in sizes:
-            write_files(folder, rows)
-        runs = [
-            [
-                [measure(reader, folder / f"{file}{rows}.csv") for rows in sizes]
-                for reader, file in cases
-            ]
-            for _ in range(options.repeats)
-        ]
-    print("| Reader | File | CPU [s] | Wall [s] | Growth | Memory [GB] |")
-    print("|---" * 6 + "|")
-    for case, (tenth, (cpu, wall, memory)) in zip(cases, np.median(runs, 0), strict=True):
-        figures = f"{cpu:.2f}", f"{wall:.2f}", f"{cpu / tenth[0]:.1f}", f"{memory:.2f}"
-        print("|", " | ".join((*case, *figures)), "|")
+    if options.case:
+        return measure_here(*options.case)
+    with tempfile.TemporaryDirectory() as folder:
+        write_files(Path(folder), options.rows)
+        runs = [[measure(folder, case) for case in CASES] for _ in range(options.repeats)]
+    print("| File | Call | CPU [s] | Wall [s] | Memory [GB] |")
+    print("|---" * 5 + "|")
+    for case, figures in sorted(zip(CASES, np.median(runs, 0).tolist(), strict=True)):
+        print("|", " | ".join((*case, *(f"{figure:.2f}" for figure in figures))), "|")
 
 
 if __name__ == "__main__":

@@ -185,6 +185,16 @@ def test_a_file_of_many_blocks_reads_alike(saved, monkeypatch, form):
     assert assert_clean(saved(FORMS[form])).notes == notes
 
 
+def test_a_file_may_have_more_rows_than_its_first_lines_suggest(saved, monkeypatch):
+    monkeypatch.setattr("mbctl.logs.tables.delimited._BLOCK", 2**13)
+    y = np.random.default_rng(0).normal(size=4000)
+    frame = pd.DataFrame({"time": np.arange(4000.0), "y": np.append(y[:400], y[400:].round(2))})
+    log = mbctl.read_log(
+        saved(csv(frame.assign(remark=["x" * 50] * 400 + [""] * 3600))), outputs="y"
+    )
+    pd.testing.assert_frame_equal(log.to_frame(), frame, check_exact=True)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_zeros_left_by_a_power_cut_do_not_hide_the_encoding(saved, encoding):
     text = csv(CLEAN.rename(columns={"air": "air [m³/s]"})) + "\0" * 512

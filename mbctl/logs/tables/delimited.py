@@ -10,6 +10,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
+from mbctl.arrays import Ints
 from mbctl.errors import InputError
 from mbctl.logs.notes import on_lines
 from mbctl.logs.tables.cells import Cells
@@ -17,31 +18,36 @@ from mbctl.logs.tables.layout import Layout, find_layout
 from mbctl.logs.tables.parsing import Parsed, Parser
 from mbctl.logs.tables.table import SAMPLE_ROWS, Loaded, Table
 
-_BLOCK = 2**22  # characters
+_BLOCK, _PIECES = 2**22, 64  # characters, and the reads that they take
 _LONGEST_LINE = 2**20
 _MOST_THREADS = 4
 
 Opener = Callable[[], IO[str]]
 
 
-def text_table(opened: Opener, source: str, asked: Sequence[str], notes: list[str]) -> Table:
+def text_table(
+    opened: Opener, size: int, source: str, asked: Sequence[str], notes: list[str]
+) -> Table:
+    """`size` is about the length of the text."""
     with opened() as file:
         head = "".join(file.readline(_LONGEST_LINE) for _ in range(SAMPLE_ROWS))
     layout = find_layout(head.lstrip("\ufeff"), asked, source)
     if layout.skipped:
         notes.append(f"skipped {on_lines(layout.skipped)} above the table")
+    room = int(1.2 * len(layout.sample[0]) * size / len(head))  # rows
     return Table(
         source=source,
         headers=layout.headers,
         units=layout.units,
         sample=layout.sample,
-        load=partial(_load, opened, layout, source, notes),
+        load=partial(_load, opened, layout, room, source, notes),
     )
 
 
 def _load(
     opened: Opener,
     layout: Layout,
+    room: int,
     source: str,
     notes: list[str],
     texts: Collection[int],
@@ -49,7 +55,7 @@ def _load(
     comma: bool,
 ) -> Loaded:
     chunks = {i: list[pa.Array]() for i in texts}
-    columns = {i: _Growing() for i in numbers}
+    columns = {i: _Growing(room) for i in numbers}
     lines, garbled, short, above = [], list[int](), list[int](), layout.lines_above
     for block in _blocks(opened, above, Parser(layout, texts, numbers, comma)):
         if block.open_quote:
@@ -83,28 +89,34 @@ def _blocks(opened: Opener, above: int, parse: Parser) -> Iterator[Parsed]:
     with opened() as file, ThreadPoolExecutor(threads) as pool:
         for _ in range(above):
             file.readline()
-        texts = iter(lambda: file.read(_BLOCK) + file.readline(), "")
-        started = (pool.submit(parse, text) for text in texts)
+        started = (pool.submit(parse, data) for data in iter(partial(_next_block, file), b""))
         ahead = deque(islice(started, threads))
         while ahead:
             ahead.extend(islice(started, 1))
             yield ahead.popleft().result()
 
 
-class _Growing:
-    """A column that grows in place, so that each block's memory is free for the next."""
+def _next_block(file: IO[str]) -> bytes:
+    """Whole lines as UTF-8. Small pieces stay in the cache while they are converted."""
+    pieces = [file.read(_BLOCK // _PIECES).encode() for _ in range(_PIECES)]
+    return b"".join([*pieces, file.readline().encode()])
 
-    def __init__(self) -> None:
-        self.values, self.rows = bytearray(), 0
-        self.odd, self.texts = list[np.ndarray](), list[pa.Array]()
+
+class _Growing:
+    """A column that is filled in place, so that each block's memory is free for the next."""
+
+    def __init__(self, room: int) -> None:
+        self.values, self.rows = np.empty(room), 0
+        self.odd, self.texts = list[Ints](), list[pa.Array]()
 
     def add(self, cells: Cells) -> None:
-        self.values += cells.values.data
-        self.odd.append(self.rows + cells.odd)
+        start, self.rows = self.rows, self.rows + len(cells.values)
+        if self.rows > len(self.values):
+            self.values = np.concatenate([self.values[:start], np.empty(self.rows)])
+        self.values[start : self.rows] = cells.values
+        self.odd.append(start + cells.odd)
         self.texts.append(cells.texts)
-        self.rows += len(cells.values)
 
     def whole(self) -> Cells:
-        return Cells(
-            np.frombuffer(self.values), np.concatenate(self.odd), pa.concat_arrays(self.texts)
-        )
+        odd, texts = np.concatenate(self.odd), pa.concat_arrays(self.texts)
+        return Cells(self.values[: self.rows], odd, texts)

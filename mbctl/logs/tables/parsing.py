@@ -40,16 +40,16 @@ class Parser:
             if re.fullmatch(r"[-+\d.,eE]*", "".join(layout.sample[i]))
         }
 
-    def __call__(self, text: str) -> Parsed:
-        text = tabbed(text) if self.layout.separator == " " else text
-        table, uneven = self._table(text.encode())
+    def __call__(self, data: bytes) -> Parsed:
+        data = tabbed(data.decode()).encode() if self.layout.separator == " " else data
+        table, uneven = self._table(data)
         length = len(table) + len(uneven)
         lines = np.delete(np.arange(1, length + 1), [line - 1 for line in uneven])
-        unfinished = None if text.endswith(("\n", "\r")) else length
+        unfinished = None if data.endswith((b"\n", b"\r")) else length
         mended, garbled, short = ragged.sort_out(uneven, self.layout, unfinished)
         if mended:
             table, lines = ragged.with_rows(table, lines, mended)
-        swallowed = '"' in text and length < text.count("\n")
+        swallowed = b'"' in data and length < data.count(b"\n")
         return Parsed(
             loaded=Loaded(
                 texts={i: table[str(i)] for i in self.texts},
@@ -59,7 +59,7 @@ class Parser:
             length=length,
             garbled=garbled,
             short=short,
-            open_quote=ragged.open_quote(text, self.layout) if swallowed else None,
+            open_quote=ragged.open_quote(data.decode(), self.layout) if swallowed else None,
         )
 
     def _table(self, data: bytes) -> tuple[pa.Table, dict[int, str]]:

@@ -45,20 +45,22 @@ def open_table(
 
 def _open_file(path: Path, asked: Sequence[str], options: ReadOptions, notes: list[str]) -> Table:
     """A file's first bytes say what it is; its name is often wrong."""
-    require_within(path.stat().st_size, MOST_BYTES, "bytes", str(path))
+    require_within(size := path.stat().st_size, MOST_BYTES, "bytes", str(path))
     with path.open("rb") as file:
         head = file.read(_HEAD)
         file.seek(0)  # a pipe fails here, before half of it is lost
     if head.startswith(_PARQUET):
-        size = pyarrow.parquet.read_metadata(path)
-        require_within(size.num_rows * size.num_columns, MOST_CELLS, "cells", str(path))
+        shape = pyarrow.parquet.read_metadata(path)
+        require_within(shape.num_rows * shape.num_columns, MOST_CELLS, "cells", str(path))
         return frame_table(pd.read_parquet(path), str(path))
     if head.startswith(_WORKBOOKS):
         text = sheet_as_text(path, options.sheet, notes)
-        return text_table(partial(io.StringIO, text, newline=""), str(path), asked, notes)
+        return text_table(
+            partial(io.StringIO, text, newline=""), len(text), str(path), asked, notes
+        )
     head = head.replace(bytes(4), b"")  # a logger that loses power leaves a run of zeros
     detected = chardet.detect(head, max_bytes=_HEAD, include_encodings=_ENCODINGS)
     if not (encoding := options.encoding or detected["encoding"]):
         raise InputError(f"{path} is not text, or needs {option('encoding')}")
     opened = partial(path.open, "r", encoding=encoding, errors="replace", newline="")
-    return text_table(opened, str(path), asked, notes)
+    return text_table(opened, size, str(path), asked, notes)
