@@ -67,6 +67,13 @@ def test_units_reach_the_model_through_the_suggested_command(command):
     assert mbctl.load("model.mbctl").signals.units == {"air": "m3/s", "coal": "kg/s", "o2": "%"}
 
 
+def test_control_keeps_to_the_tasks_actions_though_the_spec_has_no_limits(command):
+    Path("low.toml").write_text("coal = [[0, 58]]\ntarget = [[0, 3.2], [5, 1.5]]")
+    Path("spec.toml").write_text("horizon = 10\ntargets = { o2 = 3.2 }")
+    command(f"{FURNACE} --scenario low.toml --report report.html")
+    assert "All limits were kept" in verdict("report.html")
+
+
 class LateTargets(gym.Wrapper):
     """As many tasks do, it says nothing on reset."""
 

@@ -88,9 +88,9 @@ def control(
     common.spare_inputs(report, model, spec, scenario)
     settings, plant = Spec.read(spec), _make(env, scenario)
     with common.progress_bar() as progress:
-        settings = settings.changed(levels=Task(plant).signals.levels | settings.levels)
+        loaded = Task(plant).confined(storage.load(model))
         experiment = partial(mbctl.collect, plant, episodes=4, steps=2000, seed=seed)
-        mpc = settings.build(storage.load(model), experiment)
+        mpc = settings.build(loaded, experiment)
         result = mbctl.run(plant, mpc, episodes=episodes, steps=steps, seed=seed, progress=progress)
     if report:
         from mbctl.experiments.control_page import write_control

@@ -1,13 +1,18 @@
 """Any Gymnasium task as named signals."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
+import msgspec
 import numpy as np
 
 from mbctl.errors import InputError, require_known
 from mbctl.logs.signals import Signals
+
+if TYPE_CHECKING:  # `collect` needs no numba
+    from mbctl.models.model import Model
 
 
 class Task:
@@ -64,6 +69,20 @@ class Task:
             return shaped.clip(self._space.low, self._space.high).astype(self._space.dtype)
         (levels,) = self.signals.levels.values()
         return int(np.clip(np.round(values[0]), levels[0], levels[-1]))
+
+    def confined(self, model: "Model") -> "Model":
+        """With inputs that keep to this task's actions, which a log's file does not tell."""
+        own, task = model.signals, self.signals
+        bounds, levels = dict(own.bounds), dict(own.levels)
+        for name in {*own.inputs} & {*task.inputs}:
+            if name in task.levels:
+                levels[name] = task.levels[name]
+            else:
+                lows, highs = zip(
+                    task.bounds[name], bounds.get(name, task.bounds[name]), strict=True
+                )
+                bounds[name] = max(lows), min(highs)
+        return replace(model, signals=msgspec.structs.replace(own, bounds=bounds, levels=levels))
 
 
 def _names(metadata: Mapping[str, Any], key: str, stem: str, space: Any) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
 """How well a model predicts a log, as a page."""
 
 import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,6 +18,7 @@ from mbctl.reports.plots import signals_plot
 from mbctl.wording import Table, counted, duration, number, percent
 
 _FEW_RUNS = 10
+_MOST_EPISODES = 12  # end to end in a plot
 _LONGEST_HORIZON = 200
 _CLOSE, _ROUGH = 0.25, 0.5  # of an output's standard deviation; `fit` warns beyond the second
 
@@ -41,27 +44,40 @@ def prediction_sections(
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # the verdict says so
         predicted = model.simulate(log, warmup=warmup, solver=solver)
     shares, signals = _shares(scores, log), scores.signals
-    shown = (*signals.outputs, *signals.drivers[:PANELS])
+    text = "After the warm-up, the model sees the inputs and disturbances only."
+    worst = scores.pooled_by_episode.groupby(level=0, sort=False).max().nlargest(_MOST_EPISODES)
+    shown = _only(log, worst.index), _only(predicted, worst.index)
+    if len(shown[0].episodes) < len(log.episodes):
+        text += f" The plots show the {len(worst)} worst of {len(log.episodes):,} episodes."
+    names = in_groups((*signals.outputs, *signals.drivers[:PANELS]))
     free_run = Section(
         heading="Free run",
-        text="After the warm-up, the model sees the inputs and disturbances only.",
+        text=text,
         tables=[_table(scores, shares)],
-        figures=[_free_run_plot(log, predicted, list(names)) for names in in_groups(shown)],
+        figures=[_free_run_plot(*shown, group) for group in names],
     )
     # A curve needs many runs, so few are cut up, unless that would hide their divergence.
     if len(scores.labels) < _FEW_RUNS and not scores.diverged:
         horizon = int(np.clip(len(scores.step) // (4 * _FEW_RUNS), 1, _LONGEST_HORIZON))
         scores = evaluate(model, log, warmup=warmup, horizon=horizon, solver=solver)
+    return [free_run, _horizon_section(scores, shares, log.dt)]
+
+
+def _horizon_section(scores: Scores, shares: dict[str, float], dt: float) -> Section:
     worst = sorted(shares, key=shares.__getitem__)[-PANELS:]
     scored = [name for name in worst if not np.isnan(scores.rmse[name])]
     text = (
-        f"Over {counted(len(scores.labels), 'run')}, in steps of {duration(log.dt)}. "
+        f"Over {counted(len(scores.labels), 'run')}, in steps of {duration(dt)}. "
         "The error includes the readings' own noise."
     )
     if len(worst) < len(shares):
         text += f" These are the {len(worst)} worst outputs."
     figure = horizon_plot(scores, outputs=[name for name in shares if name in scored])
-    return [free_run, Section(heading="Error against horizon", text=text, figures=[figure])]
+    return Section(heading="Error against horizon", text=text, figures=[figure])
+
+
+def _only(log: Log, labels: Collection[object]) -> Log:
+    return replace(log, episodes=tuple(each for each in log.episodes if each.label in labels))
 
 
 def _shares(scores: Scores, log: Log) -> dict[str, float]:
@@ -106,7 +122,7 @@ def _table(scores: Scores, shares: dict[str, float]) -> Table:
     return table if len(runs) > 1 else [row[:3] for row in table]
 
 
-def _free_run_plot(log: Log, predicted: Log, names: list[str]) -> Figure:
+def _free_run_plot(log: Log, predicted: Log, names: Sequence[str]) -> Figure:
     figure = signals_plot(predicted.signals, names, readings=log, lines={"model": predicted})
     for panel, name in zip(figure.axes, names, strict=True):
         readings = log.readings(name) if name in log.signals.outputs else np.zeros(0)

@@ -1,5 +1,6 @@
 """What all figures share: their size, colours, labels and legend."""
 
+import math
 import textwrap
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -32,7 +33,8 @@ def wrapped(label: str) -> str:
 
 
 def in_groups(items: Sequence[Item], size: int = PANELS) -> list[Sequence[Item]]:
-    """As many as one figure holds."""
+    """Groups of about equal length, each small enough for one figure."""
+    size = math.ceil(len(items) / math.ceil(len(items) / size)) if items else size
     return [items[i : i + size] for i in range(0, len(items), size)]
 
 

@@ -36,7 +36,7 @@ def horizon_plot(
             if (lost := rmse == np.inf).any():
                 text = f"the first of {each.diverged} diverged runs"
                 panel.axvline(rmse.index[lost][0], color=colour, ls=":", label=text)
-    if len(named) == 1:
+    if len(named) == 1 and len(first.labels) > 1:
         spread = (curves(first.quantile(q), first.pooled_quantile(q)) for q in (0.1, 0.5, 0.9))
         for panel, low, median, high in zip(axes, *spread, strict=False):
             panel.plot(median, color=COLOURS[0], ls="--", lw=1, label="median run")

@@ -65,7 +65,9 @@ def write_reconstruction(path: PathLike, result: Reconstruction, readings: Log) 
         plots = [reconstruction_plot(result, readings, i, outputs=g) for g in in_groups(outputs)]
         sections.append(Section(heading=f"Episode {episode.label}", figures=plots))
     known = (
-        f"{name} to ±{number(band, 2, signals.units.get(name, ''))}" for name, band in bands.items()
+        f"{name} to ±{number(bands[name], 2, signals.units.get(name, ''))}"
+        for name in outputs
+        if counts[name]
     )
     warnings = _warnings(counts, result.outliers)
     write_page(

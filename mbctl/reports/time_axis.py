@@ -14,6 +14,9 @@ from mbctl.reports.figures import GREY
 
 _MOST_MARKED = 40  # episodes
 _MOST_TICKS = 8
+# For ticks that are years, months, days, hours, minutes and seconds apart.
+_TICKS = "%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S.%f"
+_FIRST_TICKS = "%Y", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S.%f"  # of a year, month, day, ...
 
 
 def shifts(log: Log) -> Floats:
@@ -51,7 +54,8 @@ def _clock_ticks(panel: Axes, episode: Episode, clock: Clock) -> None:
     ticks = ticks[(ticks >= days[0]) & (ticks <= days[-1])]
     if len(ticks):
         places = np.interp(ticks, np.maximum.accumulate(days), episode.time)  # clocks go back
-        form = untyped.ConciseDateFormatter(locator) if clock.dated else untyped.DateFormatter("%X")
+        form = untyped.ConciseDateFormatter(locator, formats=_TICKS, zero_formats=_FIRST_TICKS)
+        form = form if clock.dated else untyped.DateFormatter("%H:%M:%S")
         panel.set_xticks(places, form.format_ticks(ticks))
         panel.set_xlabel(f"clock time, from {episode.moment(episode.time[0])}")
 
