@@ -42,7 +42,7 @@ def results(jobs):
 
     log, twin = experiment(Scenario(), 0, episodes=1), mbctl.load("furnace")
     yield "grey box", saved(mbctl.fit(log, twin, estimate=["air_demand"], seed=3, jobs=jobs))
-    structure = {"states": 2, "degree": 1, "hidden": 4, "regularisation": 0.1, "members": 3}
+    structure = {"states": 2, "hidden": 4, "regularisation": 0.1, "members": 3, "tolerance": 0.2}
     model = mbctl.fit(log, seed=3, jobs=jobs, **structure)
     yield "ensemble", saved(model)
     yield "closed loop", closed_loop(model)

@@ -34,7 +34,9 @@ def linear_stage(
     """Linear fits in order of merit, a validator, and the longest run that the plant allows."""
     progress("fitting linear models", 0.0)
     length = data.everything.longest
-    found = LinearSearch(data, options, length).search(_LINEAR_BUDGET)
+    is_brief = options.structure_is_given or options.is_linear
+    with starting_workers(data, 1 if is_brief else options.jobs):
+        found = LinearSearch(data, options, length).search(_LINEAR_BUDGET)
     if not found[0].error < LOST / 2 and length > 4 * SHORTEST:
         # An unstable plant, logged under feedback, can be followed only for a short while.
         short = LinearSearch(data, options, SHORTEST).search(_LINEAR_BUDGET / 2)
@@ -52,6 +54,7 @@ def linear_stage(
         horizon=length,
         budget=float(budget),
         jobs=options.jobs,
+        workers_are_up=not is_brief,
         progress=part(progress, 0.05, 0.9),
     )
     return found, validator, length
@@ -60,14 +63,6 @@ def linear_stage(
 def fit_noisy(data: Data, options: Options, progress: Progress, one_step: Fitted | None) -> Fitted:
     """`one_step` is the fit of one-step errors, if that explained a good part of them."""
     sample = searched_part(data)
-    is_brief = options.structure_is_given or options.is_linear
-    with starting_workers(sample, 1 if is_brief else options.jobs):
-        return _searched(sample, data, options, progress, one_step)
-
-
-def _searched(
-    sample: Data, data: Data, options: Options, progress: Progress, one_step: Fitted | None
-) -> Fitted:
     found, validator, length = linear_stage(sample, options, progress)
     search = Search(validator, options, length)
     starts, linear = search.linear(found)

@@ -123,7 +123,7 @@ def _linear_errors(log: Log, options: Options, progress: Progress) -> Errors:
     sample = searched_part(
         Data.of(log.with_roles(msgspec.structs.replace(log.signals, outputs=outputs)))
     )
-    plain = Options(seed=options.seed, jobs=options.jobs)
+    plain = Options(degree=1, hidden=(), seed=options.seed, jobs=options.jobs)
     found, validator, length = linear_stage(sample, plain, progress)
     errors = Search(validator, plain, length).linear(found)[1].errors
     values = np.full((len(errors.age), len(log.signals.outputs)), np.nan)

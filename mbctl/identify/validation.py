@@ -97,15 +97,16 @@ class Validator:
         jobs: int,
         progress: Progress,
         thorough: bool = True,
+        workers_are_up: bool = False,
     ) -> None:
         self.data, self.budget, self.jobs, self.progress = data, budget, jobs, progress
         self.folds = [replace(f, held_out=f.held_out.cut(horizon)) for f in _folds(data, thorough)]
         self.stress = Stress(data, horizon)
         self.furthest = np.inf  # that a model may stray under stress
-        self.spent = 0.0
+        self.spent, self._workers_are_up = 0.0, workers_are_up
 
     def run_all(self, jobs: Iterable[Callable[[], Result]]) -> list[Result]:
-        workers = self.jobs if self.spent > _WORKER_START else 1
+        workers = self.jobs if self._workers_are_up or self.spent > _WORKER_START else 1
         return run_all(jobs, workers, most=len(self.folds))
 
     def trained(self, members: Sequence[Model], recipe: Recipe) -> Candidate:
