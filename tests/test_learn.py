@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import gymnasium as gym
+import joblib
 import numpy as np
 import pytest
 from pages import verdict
@@ -76,8 +77,9 @@ def test_an_ending_is_learned():
 
 def test_learning_finds_a_goal_that_random_data_never_reaches(command):
     env = "MountainCarContinuous-v0"
-    small = "--rounds 2 --episodes 1 --steps 250 --random-steps 600 --jobs 1"
-    status, out, _ = command(f"learn {env} -o out {small} --json")
+    small = "--rounds 2 --episodes 1 --steps 250 --random-steps 600"
+    with joblib.parallel_config(backend="sequential"):  # workers would only compete for the cores
+        status, out, _ = command(f"learn {env} -o out {small} --json")
     returns = json.loads(out)["returns"]
     assert status == 0 and returns[0] < 10 and max(returns) > 90
     out = command(f"control out/model.mbctl --env {env} --spec out/spec.toml --steps 300 --json")[1]

@@ -118,7 +118,6 @@ def learn(
     steps: Annotated[int, typer.Option(help="In each episode, at most.")] = 1000,
     random_steps: Annotated[int, typer.Option(help="Before the first round.")] = 2000,
     seed: common.Seed = 0,
-    jobs: common.Jobs = -1,
     as_json: common.Json = False,
 ) -> None:
     """Collect, fit, control and refit, for a goal that random data never reaches."""
@@ -137,7 +136,6 @@ def learn(
             steps=steps,
             random_steps=random_steps,
             seed=seed,
-            jobs=jobs,
             progress=progress,
         )
     learned.model.save(output / "model.mbctl")
