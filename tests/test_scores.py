@@ -72,3 +72,11 @@ def test_windows_keep_a_driver_that_is_logged_only_when_it_changes():
     frame["u0"] = frame.u0.where(frame.u0.diff() != 0)
     model = replace(linear_model(A, B, outputs=2), state_is_measured=True)
     assert mbctl.evaluate(model, as_log(frame), horizon=7).pooled_rmse < 1e-4
+
+
+def test_windows_give_the_same_scores_a_few_at_a_time(monkeypatch):
+    log = as_log(linear_frame(A, B, 100, seed=0, outputs=2, noise=0.1))
+    model = replace(linear_model(A, B, outputs=2), state_is_measured=True)
+    together = mbctl.evaluate(model, log, horizon=7).to_dict()
+    monkeypatch.setattr("mbctl.models.evaluation._ROWS_AT_ONCE", 20)
+    assert mbctl.evaluate(model, log, horizon=7).to_dict() == together

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from numbers import Integral
+from numbers import Integral, Real
 
 import numpy as np
 
@@ -50,8 +50,8 @@ class Options:
         amounts = {"regularisation": self.regularisation, "tolerance": self.tolerance}
         amounts |= {f"the dead time of {k!r}": v for k, v in (self.dead_time or {}).items()}
         for name, amount in amounts.items():
-            if amount is not None and not 0 <= amount < np.inf:
-                raise InputError(f"{name} must be 0 or more, not {amount}")
+            if amount is not None and not (isinstance(amount, Real) and 0 <= amount < np.inf):
+                raise InputError(f"{name} must be a number, 0 or more, not {amount}")
         require_known([self.method], ("levenberg-marquardt", "adam"), "method")
         if self.method == "adam":
             if self.rules_out_measured_states or self.regularisation or self.tolerance:
@@ -65,9 +65,10 @@ class Options:
         self._check_size(self.states or len(signals.outputs), len(signals.drivers))
 
     def _check_counts(self, outputs: int) -> None:
-        for name in ("seed", "degree", "states", "epochs", "members", "jobs"):
+        for name in ("degree", "states", "epochs", "members", "jobs"):
             if (count := getattr(self, name)) is not None:
                 require_kind(Integral, "a whole number", **{name: count})
+        require_kind(Integral, "a whole number", seed=self.seed)
         require_seed(self.seed)
         if self.states is not None and not outputs <= self.states <= MOST_STATES:
             raise InputError(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +20,8 @@ from mbctl.models.timeline import held, ranges
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_ROWS_AT_ONCE = 200_000  # windows overlap, so together they can be many times the log
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -170,31 +174,38 @@ def evaluate(
     require_model(model)
     require_log(log)
     log = log.with_roles(model.signals)
+    parts: Iterable[Log] = [log]
     if horizon is not None:
         if not (isinstance(horizon, Integral) and horizon >= 1):
             raise InputError(f"horizon must be at least 1 row, and whole, not {horizon}")
         warmup = int(warmup_rows(model, log, warmup).max())
-        log = _windows(log, warmup, horizon)
-    skipped, lengths = warmup_rows(model, log, warmup), np.array(list(map(len, log.episodes)))
-    predicted = np.nan_to_num(np.vstack(predict(model, log, warmup, solver)), nan=np.inf)
-    scored = ranges(lengths.cumsum() - lengths + skipped, lengths.cumsum())
-    errors = predicted[scored] - np.vstack([episode.outputs for episode in log.episodes])[scored]
-    if np.isnan(errors).all():
+        parts = _windows(log, warmup, horizon)
+    errors, counts, labels = [], [], []
+    for part in parts:
+        lengths = np.array([len(episode) for episode in part.episodes])
+        counts.append(lengths - warmup_rows(model, part, warmup))
+        scored = ranges(lengths.cumsum() - counts[-1], lengths.cumsum())
+        predicted = np.vstack(predict(model, part, warmup, solver))[scored]
+        read = np.vstack([episode.outputs for episode in part.episodes])[scored]
+        errors.append(np.nan_to_num(predicted, nan=np.inf) - read)
+        labels += [episode.label for episode in part.episodes]
+    if all(np.isnan(each).all() for each in errors):
         raise InputError(
             f"nothing to score: the log has no reading of {', '.join(model.signals.outputs)} "
-            f"after a warm-up of {skipped.max()} rows"
+            f"after a warm-up of {warmup_rows(model, log, warmup).max()} rows"
         )
+    steps = np.concatenate(counts)
     return Scores(
         signals=model.signals,
-        errors=errors,
-        run=np.arange(len(lengths)).repeat(lengths - skipped),
-        step=ranges(np.ones_like(lengths), lengths - skipped + 1),
-        labels=tuple(episode.label for episode in log.episodes),
+        errors=np.vstack(errors),
+        run=np.arange(len(steps)).repeat(steps),
+        step=ranges(np.ones_like(steps), steps + 1),
+        labels=tuple(labels),
     )
 
 
-def _windows(log: Log, warmup: int, horizon: int) -> Log:
-    """Episodes of `warmup + horizon` rows, one every `horizon` rows."""
+def _windows(log: Log, warmup: int, horizon: int) -> Iterator[Log]:
+    """Episodes of `warmup + horizon` rows, one every `horizon` rows, some at a time."""
     # A window may begin between two readings of a driver.
     filled = [replace(episode, drivers=held(episode.drivers)) for episode in log.episodes]
     windows = (
@@ -202,4 +213,5 @@ def _windows(log: Log, warmup: int, horizon: int) -> Log:
         for episode in filled
         for first in range(0, max(len(episode) - warmup, 1), horizon)
     )
-    return replace(log, episodes=tuple(windows))
+    while some := tuple(islice(windows, 1 + _ROWS_AT_ONCE // (warmup + horizon))):
+        yield replace(log, episodes=some)

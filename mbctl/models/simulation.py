@@ -28,7 +28,7 @@ def warmup_rows(model: Model, log: Log, warmup: int | None) -> Ints:
     if warmup is None:
         return np.asarray(np.clip(lengths // 4, 1, 1 if model.state_is_measured else WARMUP))
     if not (isinstance(warmup, Real) and warmup >= 0 and float(warmup).is_integer()):
-        raise InputError(f"warmup must be a number of rows, 0 or more, not {warmup}")
+        raise InputError(f"warmup must be a number of rows, 0 or more, not {warmup!r}")
     return np.asarray(np.minimum(lengths, min(int(warmup), lengths.max())))
 
 
