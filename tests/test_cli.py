@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from pages import verdict
 from plants import linear_frame
+from stored_files import STORED
 
 from mbctl.controllers.spec import Spec
 from mbctl.experiments.furnace import SPEC
@@ -64,3 +65,17 @@ def test_a_mistake_is_one_line_and_leaves_the_output_alone(command, line, cause)
     status, out, error = command(line)
     assert (status, out, error.count("\n")) == (2, "", 1) and cause in error
     assert Path("kept").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    "line", ["export {} --c c", "report {}", "control {} --env Pendulum-v1 --spec empty.toml"]
+)
+def test_a_reconstructor_in_place_of_a_model_is_named(command, line):
+    Path("empty.toml").touch()
+    status, _, error = command(line.format(STORED / "format-1/prn-ncde.mbctl"))
+    assert status == 2 and "this is a reconstructor" in error
+
+
+def test_inspect_takes_signals_that_ramp_and_rest_for_inputs(command):
+    command("collect mbctl/Furnace-v0 --episodes 1 --steps 900 -o log.csv")
+    assert "--inputs air,coal --outputs o2" in command("inspect log.csv")[1]

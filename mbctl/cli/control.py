@@ -83,12 +83,11 @@ def control(
 
     from mbctl.controllers.spec import Spec
     from mbctl.envs.task import Task
-    from mbctl.models import storage
 
     common.spare_inputs(report, model, spec, scenario)
     settings, plant = Spec.read(spec), _make(env, scenario)
     with common.progress_bar() as progress:
-        loaded = Task(plant).confined(storage.load(model))
+        loaded = Task(plant).confined(mbctl.load(model))
         experiment = partial(mbctl.collect, plant, episodes=4, steps=2000, seed=seed)
         mpc = settings.build(loaded, experiment)
         result = mbctl.run(plant, mpc, episodes=episodes, steps=steps, seed=seed, progress=progress)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import mbctl
 from mbctl.cli import common
 
 
@@ -18,7 +19,5 @@ def export(
     as_json: common.Json = False,
 ) -> None:
     """Write a model's step, outputs and Jacobians as C that depends on nothing."""
-    from mbctl.models import storage
-
-    header, source = storage.load(model).to_c(c, name=name or Path(model).stem, dt=dt)
+    header, source = mbctl.load(model).to_c(c, name=name or Path(model).stem, dt=dt)
     common.show(f"{header}\n{source}", {"header": str(header), "source": str(source)}, as_json)

@@ -1,7 +1,6 @@
 """Any Gymnasium task as named signals."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -82,7 +81,9 @@ class Task:
                     task.bounds[name], bounds.get(name, task.bounds[name]), strict=True
                 )
                 bounds[name] = max(lows), min(highs)
-        return replace(model, signals=msgspec.structs.replace(own, bounds=bounds, levels=levels))
+        return model.with_numbers(
+            signals=msgspec.structs.replace(own, bounds=bounds, levels=levels)
+        )
 
 
 def _names(metadata: Mapping[str, Any], key: str, stem: str, space: Any) -> tuple[str, ...]:

@@ -241,9 +241,9 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model file. A failure leaves an existing file untouched."""
-        from mbctl.models.storage import save
+        from mbctl.models.storage import write_document
 
-        save(self, path)
+        write_document(path, "model", self)
 
 
 def require_model(model: object) -> None:

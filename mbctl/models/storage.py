@@ -11,7 +11,6 @@ import numpy as np
 
 from mbctl.errors import InputError
 from mbctl.files import PathLike, replacing
-from mbctl.models.furnace import furnace
 from mbctl.models.model import Model
 from mbctl.version import VERSION
 
@@ -53,19 +52,6 @@ _MALFORMED = (ValueError, TypeError, LookupError, EOFError, RuntimeError, Arithm
 
 def _array(kind: type, values: Any) -> Any:
     return np.array(values, float)
-
-
-def save(model: Model, path: PathLike) -> None:
-    write_document(path, "model", model)
-
-
-def load(path: PathLike) -> Model:
-    """Read a model file. `load("furnace")` is the furnace's physical twin."""
-    if path == "furnace":
-        return furnace()
-    model = read_document(path, {"model": Model})
-    check(model, path)
-    return model
 
 
 def check(model: Model, path: PathLike) -> None:
