@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
+import mbctl
+
 ENVS = Path(__file__).parents[1] / "envs"
 
 
@@ -31,3 +33,11 @@ def test_the_example_learns_the_tank_and_controls_it(capsys):
     assert applied.groupby("episode").flow.nunique().min() > 2
     assert np.nanmax(applied.groupby("episode").heater.diff().abs()) <= 4.0 * 5 + 1e-9
     assert f"{script['error'].mean():.2f} °C" in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore:.*Overriding environment")
+def test_the_default_fit_finds_the_heat_balance():
+    """On this seed, a linear model with a spare integrator does as well as one without."""
+    tank = runpy.run_path(str(ENVS / "heated_tank.py"))["HeatedTank"]()
+    log, unseen = (mbctl.collect(tank, episodes=4, steps=300, seed=seed) for seed in (5, 99))
+    assert mbctl.evaluate(mbctl.fit(log, jobs=1), unseen).rmse["temperature"] < 1.15 * 0.05

@@ -5,6 +5,7 @@ import numpy as np
 from mbctl.arrays import Floats
 from mbctl.models.compiled.machine import linearise
 from mbctl.models.sampled import Sampled
+from mbctl.models.spread import Spread
 
 NUDGE = 0.3  # scales
 _POINTS = 32
@@ -15,12 +16,9 @@ def bends(sampled: Sampled) -> Floats:
     random points in the range of the data. It is infinite where the model is not finite.
     """
     model, n = sampled.model, sampled.model.sizes[0]
-    lower, upper, scale = (
-        np.concatenate([vars(model.state_spread)[key], vars(model.driver_spread)[key]])
-        for key in ("lower", "upper", "scale")
-    )
-    size = len(scale)
-    points = np.random.default_rng(0).uniform(lower, upper, (_POINTS, size))
+    spread = Spread.joined(model.state_spread, model.driver_spread)
+    scale, size = spread.scale, len(spread.scale)
+    points = np.random.default_rng(0).uniform(spread.lower, spread.upper, (_POINTS, size))
 
     def slopes(at: Floats) -> Floats:
         step = linearise(sampled.advance_tape, at, size)[1] - np.eye(n, size)

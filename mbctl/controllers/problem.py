@@ -17,6 +17,7 @@ from mbctl.models.compiled.record import record
 from mbctl.models.ops import Ops, Vector
 from mbctl.models.physical import Physical
 from mbctl.models.sampled import Sampled
+from mbctl.models.spread import Spread
 
 LONGEST_HORIZON = 1000
 WEIGHT, TARGET, PRICE, LOWER, UPPER, STIFFNESS = range(6)
@@ -74,12 +75,10 @@ class Problem:
 
         # These are by `names`.
         self.names = signals.outputs + inputs
-        self.scale, lowest, highest = (
-            np.concatenate([vars(model.output_spread)[key], vars(model.driver_spread)[key][:m]])
-            for key in ("scale", "lower", "upper")
-        )
+        named = Spread.joined(model.output_spread, model.driver_spread[:m])
+        self.scale = named.scale
         self.limits = ranges(limits, self.names, signals)
-        self.usual = np.array([lowest, highest])
+        self.usual = np.array([named.lower, named.upper])
         learned = not isinstance(model.equations, Physical)  # whose ranges only stand in for limits
         applies = learned | (np.isinf(self.limits) & (np.arange(p + m) >= p))
         self.trusted = _widened(self.usual, applies & (not explore))

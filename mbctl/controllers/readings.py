@@ -16,6 +16,7 @@ from mbctl.controllers.readback import Readbacks, applied
 from mbctl.controllers.status import Flag
 from mbctl.errors import require_known
 from mbctl.models.compiled.jit import bound, lean
+from mbctl.models.spread import Spread
 
 # Distances outside a signal's range and its last value, in widths of that range.
 _NEAR = 1.0  # believed at once
@@ -59,10 +60,8 @@ class Readings:
     def __init__(self, problem: Problem, flags: Ints) -> None:
         model, taps, m = problem.model, problem.sampled.driver_taps, len(problem.reach)
         self._names, (_, drivers, p) = model.signals.names, model.sizes
-        lowest, highest, scale = (
-            np.concatenate([vars(model.driver_spread)[key], vars(model.output_spread)[key]])
-            for key in ("lower", "upper", "scale")
-        )
+        spread = Spread.joined(model.driver_spread, model.output_spread)
+        lowest, highest, scale = spread.lower, spread.upper, spread.scale
         order = np.r_[drivers : drivers + p, :m]
         limits = np.where(np.isfinite(problem.limits), problem.limits, np.nan)
         lowest[order] = np.fmin(lowest[order], np.fmin(*limits))
@@ -89,7 +88,7 @@ class Readings:
         )
         self.drivers, self.seen, self.usual = screen.believed[:drivers], screen.seen, screen.usual
         self.unproven_bias = screen.readbacks.unproven
-        self._start = np.concatenate([model.driver_spread.centre, model.output_spread.centre])
+        self._start = spread.centre
         self._start[:m] = np.clip(self._start[:m], *problem.limits[:, p:])
         self.screen = bound(_screen, screen)
         self._fill = partial(struct.Struct(f"{len(flags)}d").pack_into, screen.raw.data, 0)

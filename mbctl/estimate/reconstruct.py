@@ -19,6 +19,7 @@ from mbctl.logs.log import Log
 from mbctl.models.model import Model, require_model
 from mbctl.models.timeline import held_drivers
 from mbctl.progress import Progress, part, silent
+from mbctl.wording import counted
 
 METHODS = ("smoother", *FORMS)
 _BAND = 1.96  # standard deviations, for 95 %
@@ -46,7 +47,7 @@ class Reconstruction(Log):
             f"  {name}: noise {noise:.3g}, outliers left out: {self.outliers[name]}"
             for name, noise in self.noise.items()
         )
-        return "\n".join([f"{len(self):,} rows{episodes}", *sensors])
+        return "\n".join([counted(len(self), "row") + episodes, *sensors])
 
     def with_bands(self) -> Log:
         """One log, with `NAME_lower` and `NAME_upper` as further outputs."""

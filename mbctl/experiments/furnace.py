@@ -17,7 +17,7 @@ from mbctl.experiments.run import Result, run
 from mbctl.logs.log import Log
 from mbctl.logs.signals import Signals
 from mbctl.models.furnace import AIR_RANGE, air_for, furnace
-from mbctl.models.model import Model, Spread
+from mbctl.models.model import Model
 from mbctl.models.physical import Physical
 
 SPEC = Spec(
@@ -41,7 +41,7 @@ def true_model(scenario: Scenario) -> Model:
         twin,
         signals=msgspec.structs.replace(twin.signals, outputs=("o2",)),
         equations=msgspec.structs.replace(twin.equations, readings=twin.equations.readings[-1:]),
-        output_spread=Spread(**{key: each[-1:] for key, each in vars(twin.output_spread).items()}),
+        output_spread=twin.output_spread[-1:],
         output_delays=np.array([analyser.dead_time]),
         noise=np.array([analyser.variance**0.5]),
     )

@@ -17,7 +17,8 @@ from mbctl.experiments.run import run
 from mbctl.identify.fit import fit
 from mbctl.logs.log import Log
 from mbctl.logs.signals import Signals
-from mbctl.models.model import Model, Spread
+from mbctl.models.model import Model
+from mbctl.models.spread import Spread
 from mbctl.progress import Progress, silent
 
 _RANDOM_EPISODE, _ROAMING_EPISODE = 200, 400  # steps

@@ -13,7 +13,8 @@ from mbctl.identify.training import Delays, effort
 from mbctl.identify.validation import Candidate, Recipe, Validator
 from mbctl.identify.workers import run_all
 from mbctl.models.ensemble import Ensemble
-from mbctl.models.model import Model, Spread
+from mbctl.models.model import Model
+from mbctl.models.spread import Spread
 
 _MEMBERS = 8
 _MOST_STATES = 32  # of an ensemble that was not asked for: each one slows the controller
@@ -106,14 +107,11 @@ def _on_whole_log(
 def _joined(models: list[Model]) -> Model:
     if len(models) == 1:
         return models[0]
-    spreads = {
-        name: np.concatenate([getattr(model.state_spread, name) for model in models])
-        for name in vars(models[0].state_spread)
-    }
+    spread = Spread.joined(*(model.state_spread for model in models))
     return replace(
         models[0],
         equations=Ensemble(members=tuple(map(fenode, models))),
         parameters=np.concatenate([model.parameters for model in models]),
-        state_spread=Spread(**spreads),
-        state_noise=np.zeros(len(spreads["centre"])),
+        state_spread=spread,
+        state_noise=np.zeros(len(spread.centre)),
     )

@@ -14,7 +14,8 @@ from mbctl.identify.stretches import Fold, Stretches
 from mbctl.logs.log import Log
 from mbctl.logs.signals import Signals
 from mbctl.models.fenode import FeNode
-from mbctl.models.model import Model, Spread
+from mbctl.models.model import Model
+from mbctl.models.spread import Spread
 from mbctl.models.timeline import Timeline
 
 FEWEST_READINGS = 20

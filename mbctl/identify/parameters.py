@@ -18,9 +18,10 @@ from mbctl.identify.training import Delays
 from mbctl.identify.validation import Candidate, Recipe, Validator
 from mbctl.logs.log import Log
 from mbctl.models.fenode import FeNode
-from mbctl.models.model import Model, Spread
+from mbctl.models.model import Model
 from mbctl.models.physical import Physical
 from mbctl.models.shooting import Run
+from mbctl.models.spread import Spread
 from mbctl.progress import Progress
 
 _ROWS = 20_000

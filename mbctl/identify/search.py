@@ -19,6 +19,7 @@ from mbctl.models.model import Model
 
 _HOPELESS = 2.5  # times the best linear model's error: too few states for any network to mend
 _FLAT = 0.3  # e-foldings within an episode: a pole this slow shows no decay at all
+_SETTLED = 5.0  # and one this fast is over well within it
 _STRAYING = 4.0  # times as far as the linear model goes under stress, or as the log's range
 
 
@@ -40,7 +41,7 @@ class Search:
         if required or not self._suffices(linear):
             best = self._nonlinear(starts)
             if required or best.beats(linear, PLAIN, certainty=1.5):
-                return self._improved(best), linear
+                return self._or_quadratic(self._improved(best), starts), linear
         linear = self._improved(linear, linear_only=True)
         return linear, linear
 
@@ -60,8 +61,7 @@ class Search:
         exact = [replace(s, model=m) for s in starts if (m := integrating(s.model, self.data))]
         if exact and self.length == self.data.everything.longest:
             exact_tried, exact_best = self._validated(exact)
-            forgets = poles(best.model).real.max() * self.data.dt * self.length < -_FLAT
-            if not best.beats(exact_best, PLAIN if forgets else EVIDENT):
+            if self._integrates(best, exact_best):
                 tried, best, self.tried = exact_tried, exact_best, []
                 starts = [replace(s, model=c.model) for s, c in zip(exact, tried, strict=True)]
         return [
@@ -70,6 +70,13 @@ class Search:
             if start.model.sizes[0] <= best.model.sizes[0] + 1
             and (start.model.sizes >= best.model.sizes or each.error < _HOPELESS * best.error)
         ], best
+
+    def _integrates(self, plain: Candidate, exact: Candidate) -> bool:
+        """In a plant that settles, a spare integrator can stand in for what is nonlinear."""
+        decay = -poles(plain.model).real.max() * self.data.dt * self.length
+        if decay > _SETTLED:
+            return exact.beats(plain, EVIDENT)
+        return not plain.beats(exact, PLAIN if decay > _FLAT else EVIDENT)
 
     def _validated(self, starts: list[Linear]) -> tuple[list[Candidate], Candidate]:
         """Each as a candidate, and the smallest that no larger one beats."""
@@ -134,6 +141,20 @@ class Search:
                     break
             kinds.append(kinds.pop(0))
         return best
+
+    def _or_quadratic(self, best: Candidate, starts: list[Linear]) -> Candidate:
+        """Balances of mass and heat multiply a flow by a state. Networks and cubics blur that."""
+        n = best.model.sizes[0]
+        is_open = self.options.degree is None and self.options.hidden is None
+        start = next((each for each in reversed(starts) if each.model.sizes[0] <= n), None)
+        # Where a cubic is too large, the quadratic was among the first families.
+        if not (is_open and start and affords(start.model, 3)) or self._suffices(best):
+            return best
+        if fenode(start.model).integrators or self.validator.spent > self.validator.budget:
+            return best
+        members = self._members(start.model, degree=2, limits=self.data.limits, spill_degree=0)
+        tried = self._along(members, self._recipe(start), self.decays)
+        return tried if tried.beats(best, _margin(tried.model, best.model)) else best
 
     def _suffices(self, best: Candidate) -> bool:
         tolerance = self.options.tolerance

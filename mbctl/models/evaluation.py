@@ -17,6 +17,7 @@ from mbctl.logs.signals import Signals
 from mbctl.models.model import Model, require_model
 from mbctl.models.simulation import predict, warmup_rows
 from mbctl.models.timeline import held, ranges
+from mbctl.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -144,7 +145,7 @@ class Scores:
         if (~np.isnan(self.errors)).any(0).sum() > 1:
             lines.append(f"pooled: RMSE {self.pooled_rmse:.4g}")
         if self.diverged:
-            lines.append(f"{self.diverged} of {len(self.labels)} runs diverged")
+            lines.append(f"{self.diverged} of {counted(len(self.labels), 'run')} diverged")
         return "\n".join(lines)
 
 

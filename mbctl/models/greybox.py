@@ -8,9 +8,10 @@ import numpy as np
 
 from mbctl.errors import InputError, require_known
 from mbctl.logs.signals import Signals
-from mbctl.models.model import Model, Spread
+from mbctl.models.model import Model
 from mbctl.models.ops import NUMPY
 from mbctl.models.physical import Physical, Symbol, Trace
+from mbctl.models.spread import Spread
 
 Function = Callable[[Any, Any, Any], Mapping[str, Any]]
 Ranges = Mapping[str, tuple[float, float]]

@@ -24,33 +24,11 @@ from mbctl.models.fenode import FeNode
 from mbctl.models.ops import torch_ops
 from mbctl.models.physical import Physical
 from mbctl.models.report import FitReport
+from mbctl.models.spread import Spread
 
 if TYPE_CHECKING:
     from mbctl.models.operating_point import Linearisation, SteadyState
     from mbctl.models.sampled import Sampled
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Spread:
-    """Where some quantities usually lie: mean, standard deviation and range, one entry each."""
-
-    centre: Floats
-    scale: Floats
-    lower: Floats
-    upper: Floats
-
-    @classmethod
-    def of(cls, samples: Floats) -> Spread:
-        """From (samples, quantities), ignoring NaN. A constant's scale is its size, or 1."""
-        lower, upper = np.nanmin(samples, 0), np.nanmax(samples, 0)
-        centre, scale = np.clip(np.nanmean(samples, 0), lower, upper), np.nanstd(samples, 0)
-        scale = np.where(upper > lower, scale, np.where(centre == 0, 1.0, np.abs(centre)))
-        return cls(centre=centre, scale=scale, lower=lower, upper=upper)
-
-    def padded(self, count: int) -> Spread:
-        """With `count` more quantities that are about 1 in size, as hidden states are."""
-        fills = {"centre": 0.0, "scale": 1.0, "lower": -2.0, "upper": 2.0}
-        return Spread(**{k: np.append(getattr(self, k), [v] * count) for k, v in fills.items()})
 
 
 def _unset() -> Any:
@@ -135,13 +113,12 @@ class Model:
         for member in self.equations.members:
             states = slice(state, state := state + member.states)
             weights = slice(offset, offset := offset + member.parameter_count)
-            spread = Spread(**{name: v[states] for name, v in vars(self.state_spread).items()})
             found.append(
                 replace(
                     self,
                     equations=member,
                     parameters=self.parameters[weights],
-                    state_spread=spread,
+                    state_spread=self.state_spread[states],
                     state_noise=self.state_noise[states],
                 )
             )

@@ -15,6 +15,7 @@ from mbctl.errors import InputError, require_by_name, require_known
 from mbctl.models.compiled.machine import linearise
 from mbctl.models.compiled.record import record
 from mbctl.models.sampled import Sampled
+from mbctl.models.spread import Spread
 
 # Against 1 on a state that moves. They decide only what the named values leave open.
 _NAMED_OUTPUT, _USUAL_INPUT, _USUAL_STATE = 10.0, 1e-5, 1e-10
@@ -91,11 +92,10 @@ def nearest_steady_state(sampled: Sampled, at: Mapping[str, float]) -> tuple[Ste
             raise InputError(f"the steady value of {name!r} must be a finite number, not {value!r}")
     n, drivers, _ = model.sizes
     given = np.array([np.nan] * n + [at.get(name, np.nan) for name in signals.names], float)
-    spreads = model.state_spread, model.driver_spread
-    start = np.concatenate([each.centre for each in spreads])
-    start = np.where(np.isnan(given[: n + drivers]), start, given[: n + drivers])
+    usual = Spread.joined(model.state_spread, model.driver_spread)
+    start = np.where(np.isnan(given[: n + drivers]), usual.centre, given[: n + drivers])
     free = np.flatnonzero(np.isnan(given[: n + len(signals.inputs)]))
-    scale = np.concatenate([each.scale for each in spreads])
+    scale = usual.scale
     named, wanted = ~np.isnan(given[n + drivers :]), given[n + drivers :]
 
     def moved(change: Floats) -> Floats:

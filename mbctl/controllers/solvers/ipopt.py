@@ -12,6 +12,7 @@ from mbctl.controllers.situation import Situation
 from mbctl.controllers.solvers.local import LocalSolver
 from mbctl.controllers.solvers.rollouts import Rollouts
 from mbctl.models.ops import casadi_ops
+from mbctl.models.spread import Spread
 
 _LARGE = 1e20  # stands for infinity inside an expression
 _SCALAR_WEIGHTS = (
@@ -43,10 +44,8 @@ class Ipopt(LocalSolver):
     def __init__(self, problem: Problem, situation: Situation) -> None:
         super().__init__(problem, situation)
         model, m = problem.model, len(problem.reach)
-        spreads = model.state_spread, model.driver_spread
-        size = model.sizes[0] + m
-        self._centre = np.concatenate([spread.centre for spread in spreads])[:size]
-        self._scale = np.concatenate([spread.scale for spread in spreads])[:size]
+        spread = Spread.joined(model.state_spread, model.driver_spread[:m])
+        self._centre, self._scale = spread.centre, spread.scale
         self._limited = np.flatnonzero(np.isfinite(problem.reach))
         weights = np.count_nonzero(model.parameters) * problem.sampled.substeps * problem.stages
         options = _OPTIONS | {"expand": bool(weights <= _SCALAR_WEIGHTS)}
