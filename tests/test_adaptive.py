@@ -33,19 +33,19 @@ def test_dead_times_and_limits_act_as_with_the_fixed_step():
     pd.testing.assert_frame_equal(fixed, adaptive, atol=1e-3)
 
 
-def test_a_run_that_blows_up_spares_the_others():
+@pytest.mark.parametrize("others", [1, 80])
+def test_a_run_that_blows_up_spares_the_others(others):
     square = FeNode(outputs=1, centre=(0.0, 0.0), scale=(1.0, 1.0), rate=(1.0,), degree=2)
     model = replace(
         measured(linear_model([[0]], [[0]])), equations=square, parameters=np.eye(6)[3]
     )  # y' = y², so y = y0 / (1 - y0 t)
-    frames = [
-        pd.DataFrame({"time": np.arange(5.0), "u0": 0.0, "y0": y0, "episode": y0})
-        for y0 in (0.4, -1.0)
-    ]
+    starts, time = [0.4, *-np.geomspace(1e-3, 3, others)], np.arange(5.0)
+    frames = [pd.DataFrame({"time": time, "u0": 0.0, "y0": y0, "episode": y0}) for y0 in starts]
     with pytest.warns(RuntimeWarning, match="diverged at time 3"):
-        lost, sound = model.simulate(as_log(pd.concat(frames)), solver="dopri5").episodes
+        lost, *sound = model.simulate(as_log(pd.concat(frames)), solver="dopri5").episodes
     np.testing.assert_allclose(lost.outputs[:, 0], [0.4, 2 / 3, 2, np.nan, np.nan], rtol=1e-6)
-    np.testing.assert_allclose(sound.outputs[:, 0], -1 / (1 + np.arange(5)), rtol=1e-6)
+    for episode, y0 in zip(sound, starts[1:], strict=True):
+        np.testing.assert_allclose(episode.outputs[:, 0], y0 / (1 - y0 * time), rtol=1e-6)
 
 
 def test_the_solver_is_an_option_of_the_commands(command):

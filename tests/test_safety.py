@@ -186,6 +186,17 @@ def test_an_output_that_falls_silent_is_named(gap):
     assert mpc.step({"y0": 0.5}).status == "ok"
 
 
+def test_an_output_with_no_sensor_is_named_only_if_it_matters():
+    def status(**options):
+        mpc = mbctl.MPC(mbctl.load("furnace"), targets={"o2": 3.2}, **options)
+        return [mpc.step({"coal": 70, "o2": 3.2 + 1e-6 * k}) for k in range(60)][-1].status
+
+    assert status() == "ok"
+    assert status(limits={"pressure": (0, 200)}).startswith("pressure has not been read")
+    mpc = controller(limits={})
+    assert "y0 has not been read" in [mpc.step({"d0": 0}) for _ in range(60)][-1].status
+
+
 def test_a_limit_that_cannot_be_kept_is_named():
     move = controller().step({"y0": 1.5, "d0": 0, "u0": 1})
     assert move.status == "y0 is or will be above its upper limit"

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mbctl.arrays import Floats, Ints
-from mbctl.controllers.problem import LOWER, UPPER, Problem
+from mbctl.arrays import Bools, Floats, Ints
+from mbctl.controllers.problem import LOWER, UPPER, WEIGHT, Problem
 from mbctl.controllers.readings import Readings
 from mbctl.controllers.situation import Situation, nearest_level, project, shift
 from mbctl.controllers.status import Flag
@@ -28,6 +28,8 @@ class _Guarded(NamedTuple):
     drivers: Floats
     unproven_bias: Floats  # by input: its readback less `drivers`, where that may be the truth
     outputs: Floats
+    seen: Ints  # by output: 0 until it has been read
+    watched: Bools  # by output: it has limits, or may be in a cost of the user's
     flags: Ints
 
 
@@ -68,6 +70,8 @@ class Guard:
             drivers=readings.drivers,
             unproven_bias=readings.unproven_bias,
             outputs=readings.outputs,
+            seen=readings.seen[-p:],
+            watched=np.logical_or(np.isfinite(problem.limits[:, :p]).any(0), bool(problem.own)),
             flags=flags,
         )
         self.commit = bound(_commit, guarded, situation, then=(self.no_plan,))
@@ -126,6 +130,8 @@ def _commit(g: _Guarded, situation: Situation, offered: Floats) -> bool:
         for k in range(g.horizon if np.isfinite(lower) or np.isfinite(upper) else 0):
             above, below = above | (g.plan[k, i] > upper), below | (g.plan[k, i] < lower)
         g.flags[len(g.drivers) + i] |= above * Flag.ABOVE.value + below * Flag.BELOW.value
+        if not (g.seen[i] or g.watched[i] or situation.terms[0, i, WEIGHT]):
+            g.flags[len(g.drivers) + i] &= ~Flag.SILENT.value  # it has no sensor, and needs none
     remarks = g.age[0]
     for i in range(len(g.flags)):
         remarks |= g.flags[i]

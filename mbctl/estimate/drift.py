@@ -63,11 +63,12 @@ def _detectable(a: Floats, c: Floats, groups: list[Floats], most: int) -> Floats
 
 def _response(a: Floats, c: Floats, direction: Floats) -> tuple[float, int]:
     """The size of the outputs' response to a step in `direction`, and the samples to 63 % of it."""
-    x, sizes = np.zeros(len(a)), list[float]()
-    while len(sizes) < _LONGEST_RESPONSE and np.abs(x).max() < 1e100:
-        x = a @ x + direction
-        sizes.append(np.abs(c @ x).max())
-    peak = np.maximum.accumulate(sizes)
+    x, power = direction[None], a
+    with np.errstate(all="ignore"):
+        while len(x) < _LONGEST_RESPONSE:  # x[m + k] = x[m] + a^m x[k] doubles the run
+            x, power = np.vstack([x, x[-1] + x @ power.T]), power @ power
+    bounded = np.logical_and.accumulate(np.abs(x[:_LONGEST_RESPONSE]).max(1) < 1e100)
+    peak = np.maximum.accumulate(np.abs(x[: bounded.sum()] @ c.T).max(1))
     if peak[-1] > 1.5 * peak[len(peak) // 2]:
         return float(peak[:_INTEGRATOR_RESPONSE][-1]), _INTEGRATOR_RESPONSE
     return float(peak[-1]), int(np.argmax(peak >= 0.63 * peak[-1])) + 1

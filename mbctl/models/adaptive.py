@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torchdiffeq import odeint
 
-from mbctl.arrays import Floats
+from mbctl.arrays import Bools, Floats, Ints
 from mbctl.errors import InputError
 from mbctl.models.compiled.machine import linearise
 from mbctl.models.compiled.record import record
@@ -14,6 +14,8 @@ from mbctl.models.shooting import Run
 
 _TOLERANCE = 1e-9  # of each state's error over a solver step, in units of its spread
 _MOST_STEPS = 300  # in place of one fixed step; a run that needs more is blowing up
+_FEW = 64  # runs, below which the solver's own overhead is most of the time
+_EASY, _DECADES = 1e-8, 2.5  # of the fixed step's error: a grade takes 3 times the steps
 
 
 class AdaptiveRun(Run):
@@ -32,10 +34,24 @@ class AdaptiveRun(Run):
             nodes, lasts = nodes[going], lasts[going]
             sound = np.isfinite(self.states[nodes]).all(1)
             free = np.full((len(nodes), n), np.nan)
-            if sound.any():
-                free[sound] = self._solve(self.points[nodes[sound]])
+            for rows in self._alike(self.points[nodes], sound):
+                free[rows] = self._solve(self.points[nodes[rows]])
             nodes = nodes + 1
             self.states[nodes] = np.where(np.isnan(free), np.nan, linearise(limited, free)[0])
+
+    def _alike(self, points: Floats, sound: Bools) -> list[Ints]:
+        """The `sound` rows in groups. A group shares its steps, so one hard run would slow all."""
+        if sound.sum() < _FEW:
+            return [np.flatnonzero(sound)] if sound.any() else []
+        n, tape, halved = self.model.sizes[0], self.model.step_tape, points.copy()
+        halved[:, -1] /= 2
+        for _ in range(2):
+            halved[:, :n] = linearise(tape, halved)[0]
+        with np.errstate(all="ignore"):
+            errors = (linearise(tape, points)[0] - halved[:, :n]) / self.model.state_spread.scale
+            worst = np.fmin(np.abs(errors).max(1), 1e3)
+        grades = np.log10(np.maximum(worst, _EASY) / _EASY) // _DECADES
+        return [np.flatnonzero(sound & (grades == grade)) for grade in np.unique(grades[sound])]
 
     def _solve(self, points: Floats) -> Floats:
         """The state at the end of each (x, u, h); NaN where the solver cannot get there."""
