@@ -84,18 +84,27 @@ def test_a_frozen_sensor_does_not_wind_the_input_up():
 
 def test_rates_count_from_the_input_really_applied():
     mpc = settled()
-    assert mpc.step({"u0": -0.6}).inputs["u0"] == pytest.approx(-0.5)
+    move = mpc.step({"u0": -0.6})
+    assert move.inputs["u0"] == pytest.approx(-0.5) and "u0 jumped away" in move.status
     move = mpc.step({"u0": 1.35})
     assert move.inputs["u0"] == pytest.approx(1.25) and "u0 was outside its limits" in move.status
     assert mpc.step({}).inputs["u0"] == pytest.approx(1.15)
 
 
-def test_a_dropout_of_the_readback_is_ignored_twice():
-    mpc = settled()
-    moves = [mpc.step({"y0": 0.5, "u0": -5}) for _ in range(3)]
-    assert [move.inputs["u0"] for move in moves] == pytest.approx([0.5, 0.5, -4.9], abs=1e-3)
-    assert moves[0].status == "ignored an implausible reading of u0"
+@pytest.mark.parametrize(("dead", "lower"), [(0.0, 400), (0.0, 100), (0.85, 400)])
+def test_a_dead_readback_never_takes_the_command_along(dead, lower):
+    limits = {"limits": {"air": (lower, 600)}, "rate_limits": {"air": 2.0}}
+    mpc = mbctl.MPC(mbctl.load("furnace"), targets={"o2": 3.2}, **limits)
+    for air in [512.0] * 5 + [dead] * 30:
+        move = mpc.step({"o2": 3.2, "coal": 74.5, "air": air})
+        assert move.inputs["air"] == pytest.approx(512, abs=2)
+    assert move.status == "ignored an implausible reading of air"
+
+
+def test_a_first_readback_is_believed_up_to_a_width_outside_its_range():
     assert controller().step({"u0": -5}).inputs["u0"] == pytest.approx(-4.9)
+    move = controller().step({"y0": 0.5, "d0": 0, "u0": -7})
+    assert move.inputs["u0"] == pytest.approx(0.5, abs=0.01) and "implausible" in move.status
 
 
 def closed_loop(mpc, actuator=lambda u, command: command, error=lambda k: 0, steps=200):
@@ -135,8 +144,9 @@ def test_a_very_noisy_biased_readback_is_learned_within_the_limits(bias, noise, 
 def test_a_noisy_readback_does_not_take_the_command_past_a_limit_that_it_rides():
     errors = np.random.default_rng(0).normal(0, 0.1, 2000)
     mpc = controller(limits={"u0": (-1, 0.4)})
-    commands = closed_loop(mpc, error=errors.item, steps=2000)[1]
-    assert commands[20:].max() == 0.4
+    errors[-1] = 0.15
+    _, commands, _, status = closed_loop(mpc, error=errors.item, steps=2000)
+    assert commands[20:].max() == 0.4 and status == "ok"
 
 
 def test_an_operator_who_ramps_the_actuator_is_seldom_taken_for_a_bias():

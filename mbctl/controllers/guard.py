@@ -142,8 +142,10 @@ def _commit(g: _Guarded, situation: Situation, offered: Floats) -> bool:
 def _command(g: _Guarded, levels: Floats, j: int, wanted: float) -> float:
     lower, upper = g.limits[0, len(g.outputs) + j], g.limits[1, len(g.outputs) + j]
     last, reach = g.drivers[j], g.terms[len(g.terms) - len(g.delays) + j, UPPER]
-    if not lower - 1e-6 * abs(lower) <= last <= upper + 1e-6 * abs(upper):  # beyond float32's error
+    inside = lower - 1e-6 * abs(lower) <= last <= upper + 1e-6 * abs(upper)  # to float32's error
+    if not (inside or g.flags[j] & Flag.NOISY.value):
         g.flags[j] |= Flag.RETURNING.value
+    g.flags[j] &= ~Flag.NOISY.value
     least = last - reach + max(g.unproven_bias[j], 0.0)
     most = last + reach + min(g.unproven_bias[j], 0.0)
     lower, upper = min(max(lower, least), most), min(max(upper, least), most)

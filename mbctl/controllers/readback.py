@@ -21,6 +21,7 @@ from mbctl.models.compiled.jit import lean
 
 _NEGLIGIBLE, _SMALL = 1e-5, 0.1  # mismatches, in widths of the input's range
 _CHANCE = 1e-7  # that a true readback gives such evidence
+_CHANCE_AT_LIMIT = 1e-5  # less evidence will do where the command is about to leave its limits
 _FEWEST = 5  # readings that prove a bias; this doubles whenever one turns out false
 _MEMORY = 100  # readings
 _UNUSUAL, _SAME = 6.0, 0.5  # a new run starts beyond both: deviations; of the mean or a move
@@ -61,6 +62,17 @@ class Readbacks(NamedTuple):
 
 
 @lean
+def has_dropped_out(r: Readbacks, j: int, readback: float, command: float) -> bool:
+    """A broken wire or a lost connection reads exactly 0."""
+    return readback == 0 and _is_outside(r, j, 0.0) and _is_jump(r, j, command)
+
+
+@lean
+def _is_jump(r: Readbacks, j: int, distance: float) -> bool:
+    return bool(abs(distance) > r.reach[j] + _SMALL * r.width[j])
+
+
+@lean
 def applied(r: Readbacks, j: int, readback: float, command: float) -> tuple[float, int]:
     """Where input j is taken to be, and its flags."""
     mismatch, asked = readback - command, command - r.last[j]
@@ -70,17 +82,21 @@ def applied(r: Readbacks, j: int, readback: float, command: float) -> tuple[floa
     if np.isnan(asked) or (abs(mismatch) <= margin and (not noisy or _is_unusual(r, j, 0.0))):
         r.run[j] = r.bias[j] = r.unproven[j] = r.astray[j] = 0.0
         return readback, 0
+    jumped = _is_jump(r, j, mismatch) and _is_jump(r, j, mismatch + asked)
     _observe(r, j, mismatch, asked)
 
     # The errors that a readback has always had must not carry the command out of its limits.
     lowest = min(r.limits[0, j], command) - r.reach[j]
     highest = max(r.limits[1, j], command) + r.reach[j]
-    pushed = not lowest - margin <= readback <= highest + margin and _is_habitual(r, j, command)
+    habitual = _is_habitual(r, j, command)
+    pushed = habitual and not lowest - margin <= readback <= highest + margin
     _judge(r, j, command, pushed)
     position = readback - r.bias[j]
     if pushed and r.run[j]:
         position = min(max(position, lowest), highest)
-    return position, _flags(r, j)
+    noise_alone = habitual and not _is_outside(r, j, command)
+    jumped = jumped and not (habitual or r.bias[j])
+    return position, _flags(r, j) | noise_alone * Flag.NOISY.value | jumped * Flag.JUMPED.value
 
 
 @lean
@@ -88,8 +104,10 @@ def _is_habitual(r: Readbacks, j: int, command: float) -> bool:
     """Whether the run's mismatches agree too well to be unrelated jumps."""
     if r.run[j] < (r.needed[j] if r.needed[j] > _FEWEST and _is_outside(r, j, command) else 2):
         return False
+    if _is_jump(r, j, r.mismatch[j] - r.mean[j]):
+        return False
     scatter = np.sqrt(r.variance[j]) / r.width[j]
-    return bool(scatter < _SMALL and (2 * scatter) ** (r.run[j] - 1) <= _CHANCE)
+    return bool(scatter < _SMALL and (2 * scatter) ** (r.run[j] - 1) <= _CHANCE_AT_LIMIT)
 
 
 @lean
@@ -144,15 +162,15 @@ def _judge(r: Readbacks, j: int, command: float, pushed: bool) -> None:
         return
     if pushed and _is_outside(r, j, command):
         doubt = 0.0  # there is no time to lose, and taking the bias off shows whether it was one
-    if not r.bias[j] and (abs(mean) <= doubt or (abs(mean) > _SMALL * r.width[j] and not pushed)):
-        return  # a large mismatch is believed until it would take the command out of its limits
+    if not r.bias[j] and abs(mean) <= doubt:
+        return
     one, other = mean + least_lag * asked, mean + most_lag * asked
     explained = min(one, other) <= doubt and max(one, other) >= -doubt
     if proven or not explained or pushed:
         r.bias[j], r.unproven[j] = mean, 0.0
-    elif r.bias[j] or (
-        abs(asked) < 0.99 * r.reach[j] and r.limits[0, j] < command < r.limits[1, j]
-    ):
+        return
+    settled = abs(asked) < 0.99 * r.reach[j] and r.limits[0, j] < command < r.limits[1, j]
+    if r.bias[j] or (settled and abs(mean) <= _SMALL * r.width[j]):
         r.origin[j] = r.origin[j] if r.bias[j] else r.last[j]
         r.bias[j] = r.unproven[j] = min(max(mean, -r.reach[j]), r.reach[j])
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from mbctl.arrays import Floats, Ints
 from mbctl.controllers.problem import Problem
-from mbctl.controllers.readback import Readbacks, applied
+from mbctl.controllers.readback import Readbacks, applied, has_dropped_out
 from mbctl.controllers.status import Flag
 from mbctl.errors import require_known
 from mbctl.models.compiled.jit import bound, lean
@@ -20,8 +20,8 @@ from mbctl.models.spread import Spread
 
 # Distances outside a signal's range and its last value, in widths of that range.
 _NEAR = 1.0  # believed at once
-_NEAR_INPUT = 0.5  # the same for an input, whose command goes wherever it is believed to be
-_FAR_INPUT = 3.0  # an input is believed up to here at first, or once it persists
+_NEAR_INPUT = 0.5  # an input is never believed beyond this, as its command would go there too
+_FIRST_INPUT = 1.0  # but for its first reading
 _FAR = 10.0  # a disturbance or an output is believed up to here once it persists
 _PERSISTS = 3  # readings
 _FROZEN = 50  # equal readings, beyond any dead time, while an input moves by half its scale
@@ -134,9 +134,12 @@ def _is_wild(s: _Screen, i: int) -> bool:
     for sentinel in _SENTINELS:
         if abs(value) == sentinel and outside > 0.1:
             return True
-    near, far = (_NEAR_INPUT, _FAR_INPUT) if i < len(s.input_scale) else (_NEAR, _FAR)
-    s.streak[i] = s.streak[i] + 1 if near < outside <= far else 0
-    return bool(outside > (far if s.streak[i] >= _PERSISTS or not s.seen[i] else near))
+    if i < len(s.input_scale):
+        if not s.seen[i]:
+            return bool(outside > _FIRST_INPUT)
+        return bool(outside > _NEAR_INPUT or has_dropped_out(s.readbacks, i, value, last))
+    s.streak[i] = s.streak[i] + 1 if _NEAR < outside <= _FAR else 0
+    return bool(outside > (_FAR if s.streak[i] >= _PERSISTS or not s.seen[i] else _NEAR))
 
 
 @lean

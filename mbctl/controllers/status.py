@@ -22,6 +22,8 @@ class Flag(IntEnum):
     BIASED = 2048
     SILENT = 4096
     NOT_FOLLOWING = 8192
+    JUMPED = 16384
+    NOISY = 32768  # tells the guard that a readback past a limit is only its usual error
 
 
 _WORDS = {
@@ -31,6 +33,7 @@ _WORDS = {
     Flag.WILD: "ignored an implausible reading of {}",
     Flag.FROZEN: "ignored {}, which seems frozen",
     Flag.BIASED: "took a constant bias off the readback of {}",
+    Flag.JUMPED: "{} jumped away from its command: going on from there",
     Flag.NOT_FOLLOWING: "{} is not following its command",
     Flag.SILENT: "{} has not been read for unusually long: running on the model",
     Flag.UNREAD: "{} has not been read: assuming its usual value",
