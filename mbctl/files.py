@@ -2,11 +2,12 @@
 
 import os
 import shutil
+import tomllib
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -36,10 +37,12 @@ def replacing(path: PathLike) -> Iterator[Path]:
             scratch.unlink()
 
 
-def read_toml(path: PathLike, kind: type[Settings]) -> Settings:
-    """Read a settings file and check it against `kind`."""
+def read_toml(
+    path: PathLike, kind: type[Settings], tidy: Callable[[dict[str, Any]], dict[str, Any]] = dict
+) -> Settings:
+    """Read a settings file, `tidy` what it holds, and check that against `kind`."""
     try:
-        return msgspec.toml.decode(Path(path).read_text("utf-8-sig"), type=kind)
+        return msgspec.convert(tidy(tomllib.loads(Path(path).read_text("utf-8-sig"))), kind)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except (msgspec.MsgspecError, ValueError) as error:

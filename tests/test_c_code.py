@@ -65,6 +65,15 @@ def test_the_c_gives_the_same_values_and_jacobians(name, tmp_path):
             np.testing.assert_allclose(np.c_[left, right], slopes, 1e-10, 1e-12, equal_nan=False)
 
 
+def test_an_export_replaces_only_an_export(command, tmp_path):
+    assert command("export furnace --c .")[0] == command("export furnace --c . --dt 2")[0] == 0
+    (tmp_path / "furnace.c").write_text("int mine;")
+    status, _, error = command("export furnace --c .")
+    assert status == 2 and "did not write" in error
+    assert (tmp_path / "furnace.c").read_text() == "int mine;"
+    assert "DT 2.0" in (tmp_path / "furnace.h").read_text()
+
+
 PROGRAM = """
 #include <stdio.h>
 #include "furnace.h"

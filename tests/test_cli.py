@@ -79,3 +79,13 @@ def test_a_reconstructor_in_place_of_a_model_is_named(command, line):
 def test_inspect_takes_signals_that_ramp_and_rest_for_inputs(command):
     command("collect mbctl/Furnace-v0 --episodes 1 --steps 900 -o log.csv")
     assert "--inputs air,coal --outputs o2" in command("inspect log.csv")[1]
+
+
+def test_a_tag_in_a_spec_needs_no_quotes(tmp_path):
+    lines = (
+        'targets = { TIC-101.PV = 80, "a b" = 1 }',
+        "estimator = { method = 'kalman', noise.A.B.C = 2 }",
+    )
+    (tmp_path / "spec.toml").write_text("\n".join(lines))
+    spec = Spec.read(tmp_path / "spec.toml")
+    assert (spec.targets, spec.estimator.noise) == ({"TIC-101.PV": 80, "a b": 1}, {"A.B.C": 2})

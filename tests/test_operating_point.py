@@ -74,3 +74,19 @@ def test_an_integrating_plant_is_balanced(rate):
 def test_a_point_that_cannot_be_is_refused(at, cause):
     with pytest.raises(mbctl.InputError, match=cause):
         pendulum().linearise(at)
+
+
+def test_a_learned_model_extrapolates_only_when_asked():
+    model = linear_model([[-1]], [[0.5]])  # which knows -2 to 2
+    with pytest.raises(mbctl.InputError, match="u0 = 3, and the model knows only -2 to 2"):
+        model.linearise({"y0": 1.5})
+    steady = model.steady_state({"y0": 1.5}, explore=True)
+    assert model.linearise(steady).at.values == pytest.approx({"u0": 3, "y0": 1.5})
+
+
+def test_torch_refuses_a_state_for_another_period():
+    model = replace(linear_model([[-1]], [[1]]), driver_delays=np.array([4.0]))
+    steady = model.steady_state({"y0": 1})
+    np.testing.assert_allclose(model.to_torch()[0](steady.x, steady.u), steady.x)
+    with pytest.raises(mbctl.InputError, match="must have 3 and 1 values"):
+        model.to_torch(dt=2)[0](steady.x, steady.u)

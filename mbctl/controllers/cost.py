@@ -18,6 +18,7 @@ from mbctl.models.physical import Physical, Symbol, Trace
 Formula = Callable[[Any], Any] | str
 """A function of the signals, as `s.name` or `s["name"]`; or text such as "(o2 - 3.2) ** 2"."""
 
+_QUOTES = "a name with spaces, dots or dashes needs quotes"
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -83,7 +84,9 @@ def _traced(formula: Formula | float, named: _Named, trace: Trace) -> Symbol:
         if isinstance(formula, str):
             return trace.symbol(_value(ast.parse(formula.strip(), mode="eval").body, named))
         return trace.symbol(formula(named) if callable(formula) else formula)
-    except (SyntaxError, TypeError, ArithmeticError, RecursionError) as error:
+    except SyntaxError as error:
+        raise InputError(f"cannot read {formula!r} ({error.msg}); {_QUOTES}") from error
+    except (TypeError, ArithmeticError, RecursionError) as error:
         raise InputError(f"a cost must be one number for each stage: {error}") from error
 
 
@@ -104,7 +107,9 @@ def _value(node: ast.AST, named: _Named) -> Any:
             require_known([name], _FUNCTIONS, "function")
             if len(arguments) == _FUNCTIONS[name].nin:
                 return _FUNCTIONS[name](*(_value(each, named) for each in arguments))
-    raise InputError(f"a formula cannot hold {ast.unparse(node)!r}; a power is written x ** 2")
+    raise InputError(
+        f"a formula cannot hold {ast.unparse(node)!r}; a power is x ** 2, and {_QUOTES}"
+    )
 
 
 def _split(cost: Symbol) -> tuple[list[tuple[int, float]], Symbol]:

@@ -17,14 +17,13 @@ from mbctl.models.compiled.record import record
 from mbctl.models.ops import Ops, Vector
 from mbctl.models.physical import Physical
 from mbctl.models.sampled import Sampled
-from mbctl.models.spread import Spread
+from mbctl.models.spread import MARGIN, Spread
 
 LONGEST_HORIZON = 1000
 WEIGHT, TARGET, PRICE, LOWER, UPPER, STIFFNESS = range(6)
 """A row r costs weight (r - target)² + price r + stiffness (distance outside its limits)²."""
 
 _MOVE_WEIGHT = 1.0  # on a move of one input scale, against 1 on an error of one output scale
-_MARGIN = 0.05  # of the data's range, by which a model is trusted beyond it
 # Each of these is for one scale of its signal, against the largest weight.
 _LEAST_MOVE_WEIGHT = 1e-10  # keeps a move that changes nothing from being arbitrary
 _BEYOND_DATA = 10.0
@@ -151,5 +150,5 @@ class Problem:
 def _widened(usual: Floats, applies: np.ndarray | bool) -> Floats:
     """(2, signals): how far a plan may go without leaving what the model knows."""
     outward = np.array([[-1.0], [1.0]])
-    margin = np.where(applies, _MARGIN * np.ptp(usual, axis=0), np.inf)
+    margin = np.where(applies, MARGIN * np.ptp(usual, axis=0), np.inf)
     return np.asarray(usual + outward * margin)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -84,7 +85,7 @@ class Spec(_Table, frozen=True):
     @classmethod
     def read(cls, path: PathLike) -> Spec:
         """A path in the file counts from the file's own folder."""
-        spec = read_toml(path, cls)
+        spec = read_toml(path, cls, _with_whole_names)
         if not isinstance(spec.estimator, PrnNcde):
             return spec
         paths = msgspec.structs.asdict(spec.estimator)
@@ -104,3 +105,21 @@ class Spec(_Table, frozen=True):
         if self.estimator:
             given["estimator"] = self.estimator.build(model, experiment)
         return MPC(model, **given)
+
+
+def _with_whole_names(settings: dict[str, Any]) -> dict[str, Any]:
+    """TOML reads a bare `TIC-101.PV = 80` as a table in a table, and here it is one signal."""
+
+    def joined(table: dict[str, Any], stem: str = "") -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in table.items():
+            found |= (
+                joined(value, f"{stem}{key}.") if isinstance(value, dict) else {stem + key: value}
+            )
+        return found
+
+    tables = {key: value for key, value in settings.items() if isinstance(value, dict)}
+    return settings | {
+        key: _with_whole_names(table) if key == "estimator" else joined(table)
+        for key, table in tables.items()
+    }

@@ -114,7 +114,8 @@ def _read_off(
             return "settles", gain, None, None
         rising = np.maximum.accumulate(curve / gain)
         early, late = (_crossing(time, rising, 1 - np.exp(-share)) for share in (1 / 3, 1.0))
-        dead_time = late - 1.5 * (late - early)
+        still = time[max(int(np.argmax(np.abs(curve) > 1e-9 * peak)) - 1, 0)]  # no answer yet
+        dead_time = max(late - 1.5 * (late - early), float(still))
         dead_time = dead_time if dead_time > 0.1 * time[1] else 0.0  # less comes of interpolating
         return "settles", gain, late - dead_time, dead_time
     half = slice(len(curve) // 2, None)

@@ -142,7 +142,8 @@ class Scores:
             f"{self.signals.label(name)}: " + ("no readings" if np.isnan(e) else f"RMSE {e:.4g}")
             for name, e in self.rmse.items()
         ]
-        if (~np.isnan(self.errors)).any(0).sum() > 1:
+        units = {self.signals.units.get(name, "") for name in self.rmse}
+        if (~np.isnan(self.errors)).any(0).sum() > 1 and len(units) == 1:
             lines.append(f"pooled: RMSE {self.pooled_rmse:.4g}")
         if self.diverged:
             lines.append(f"{self.diverged} of {counted(len(self.labels), 'run')} diverged")

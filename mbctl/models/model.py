@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,6 @@ from mbctl.models.compiled.machine import Tape
 from mbctl.models.compiled.record import record
 from mbctl.models.ensemble import Ensemble
 from mbctl.models.fenode import FeNode
-from mbctl.models.ops import torch_ops
 from mbctl.models.physical import Physical
 from mbctl.models.report import FitReport
 from mbctl.models.spread import Spread
@@ -172,23 +171,34 @@ class Model:
         return bands(self, log, warmup, level)
 
     def steady_state(
-        self, at: Mapping[str, float] | None = None, *, dt: float | None = None
+        self,
+        at: Mapping[str, float] | None = None,
+        *,
+        dt: float | None = None,
+        explore: bool = False,
     ) -> SteadyState:
         """The steady state in which the signals named in `at` have those values.
 
         Other disturbances take their usual values, and other inputs what is needed or else usual.
+        One outside the range of a learned model's data is refused, unless you `explore`.
         """
         from mbctl.models.operating_point import steady_state
 
-        return steady_state(self._sampled(dt), {} if at is None else at)
+        return steady_state(self._sampled(dt), {} if at is None else at, explore)
 
     def linearise(
-        self, at: Mapping[str, float] | None = None, *, dt: float | None = None
+        self,
+        at: Mapping[str, float] | SteadyState | None = None,
+        *,
+        dt: float | None = None,
+        explore: bool = False,
     ) -> Linearisation:
         """The discrete linear model about `steady_state(at)`, dead times included."""
-        from mbctl.models.operating_point import linearisation
+        from mbctl.models.operating_point import SteadyState, linearisation
 
-        return linearisation(self._sampled(dt), {} if at is None else at)
+        if isinstance(at, SteadyState):  # it is found again, as its x may be for another dt
+            at, explore = at.values, True
+        return linearisation(self._sampled(dt), self.steady_state(at, dt=dt, explore=explore))
 
     def to_casadi(self, *, dt: float | None = None) -> tuple[Any, Any]:
         """CasADi functions step(x, u) -> x after `dt`, or the sample time, and output(x, u) -> y.
@@ -199,9 +209,7 @@ class Model:
 
     def to_torch(self, device: Any = "cpu", *, dt: float | None = None) -> tuple[Any, Any]:
         """The functions of `to_casadi` for float64 tensors, differentiable, with any batch axes."""
-        sampled, ops = self._sampled(dt), torch_ops(device)
-        theta = ops.constant(self.parameters)
-        return partial(sampled.step, ops, theta=theta), partial(sampled.output, ops, theta=theta)
+        return self._sampled(dt).to_torch(device)
 
     def to_c(
         self, folder: PathLike, *, name: str = "model", dt: float | None = None

@@ -14,8 +14,10 @@ from mbctl.arrays import Floats
 from mbctl.errors import InputError, require_by_name, require_known
 from mbctl.models.compiled.machine import linearise
 from mbctl.models.compiled.record import record
+from mbctl.models.model import Model
+from mbctl.models.physical import Physical
 from mbctl.models.sampled import Sampled
-from mbctl.models.spread import Spread
+from mbctl.models.spread import MARGIN, Spread
 
 # Against 1 on a state that moves. They decide only what the named values leave open.
 _NAMED_OUTPUT, _USUAL_INPUT, _USUAL_STATE = 10.0, 1e-5, 1e-10
@@ -60,8 +62,8 @@ class Linearisation:
         return control.ss(*self, inputs=named(self.inputs), outputs=named(self.outputs))
 
 
-def linearisation(sampled: Sampled, at: Mapping[str, float]) -> Linearisation:
-    model, steady = sampled.model, steady_state(sampled, at)
+def linearisation(sampled: Sampled, steady: SteadyState) -> Linearisation:
+    model = sampled.model
     point, matrices = np.r_[steady.x, steady.u][None], []
     for function in (sampled.step, sampled.output):
         tape = record(function, (sampled.states, len(steady.u)), model.parameters)
@@ -71,7 +73,7 @@ def linearisation(sampled: Sampled, at: Mapping[str, float]) -> Linearisation:
     return Linearisation(a, b, c, d, sampled.dt, signals.drivers, signals.outputs, steady)
 
 
-def steady_state(sampled: Sampled, at: Mapping[str, float]) -> SteadyState:
+def steady_state(sampled: Sampled, at: Mapping[str, float], explore: bool) -> SteadyState:
     steady, miss = nearest_steady_state(sampled, at)
     if not miss <= _TOLERANCE:
         named = ", ".join(f"{name} = {value:g}" for name, value in at.items())
@@ -79,7 +81,19 @@ def steady_state(sampled: Sampled, at: Mapping[str, float]) -> SteadyState:
             f"found no steady state with {named or 'the usual disturbances'}: name fewer signals, "
             "or values that the plant can hold"
         )
+    if not (explore or isinstance(sampled.model.equations, Physical)):
+        _require_within_data(sampled.model, steady)
     return steady
+
+
+def _require_within_data(model: Model, steady: SteadyState) -> None:
+    seen = Spread.joined(model.driver_spread, model.output_spread)
+    for (name, value), low, high in zip(steady.values.items(), seen.lower, seen.upper, strict=True):
+        if not low - MARGIN * (high - low) <= value <= high + MARGIN * (high - low):
+            raise InputError(
+                f"that steady state has {name} = {value:.4g}, and the model knows only {low:.4g} "
+                f"to {high:.4g}: pass explore=True to extrapolate"
+            )
 
 
 def nearest_steady_state(sampled: Sampled, at: Mapping[str, float]) -> tuple[SteadyState, float]:

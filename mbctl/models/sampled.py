@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from mbctl.errors import InputError
 from mbctl.models.compiled.machine import Tape
 from mbctl.models.compiled.record import record
 from mbctl.models.model import Model
-from mbctl.models.ops import Ops, Vector, casadi_ops
+from mbctl.models.ops import Ops, Vector, casadi_ops, torch_ops
 from mbctl.models.timeline import step_counts
 
 MOST_SUBSTEPS = 1000
@@ -72,7 +73,7 @@ class Sampled:
         if not 0 < dt <= MOST_SUBSTEPS * model.dt:
             raise InputError(
                 f"dt must be positive and at most {MOST_SUBSTEPS} times the model's sample time "
-                f"of {model.dt:g} s, not {dt}"
+                f"of {model.dt:g} s, not {dt!r}"
             )
         self.model, self.dt = model, dt
         self.substeps = int(step_counts(np.array([dt]), model.dt, model.equations.continuous)[0])
@@ -123,6 +124,23 @@ class Sampled:
             casadi.Function("step", [x, u], [self.step(ops, x, u, theta)], ["x", "u"], ["next_x"]),
             casadi.Function("output", [x, u], [self.output(ops, x, u, theta)], ["x", "u"], ["y"]),
         )
+
+    def to_torch(self, device: Any) -> tuple[Any, Any]:
+        import torch
+
+        ops, sizes = torch_ops(device), ((self.states,), (self.model.sizes[1],))
+        theta = ops.constant(self.model.parameters)
+
+        def call(function: Callable[..., Vector], x: Any, u: Any) -> Vector:
+            x, u = (torch.as_tensor(each, dtype=theta.dtype, device=device) for each in (x, u))
+            if (x.shape[-1:], u.shape[-1:]) != sizes:
+                raise InputError(
+                    f"at dt={self.dt:g}, the last axes of x and u must have {sizes[0][0]} and "
+                    f"{sizes[1][0]} values; the shapes are {tuple(x.shape)} and {tuple(u.shape)}"
+                )
+            return function(ops, x, u, theta)
+
+        return partial(call, self.step), partial(call, self.output)
 
     def _parts(self, ops: Ops, state: Vector) -> list[Vector]:
         ends = np.cumsum([self.model.sizes[0], self.driver_taps.size])

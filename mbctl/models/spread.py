@@ -8,6 +8,8 @@ import numpy as np
 
 from mbctl.arrays import Floats
 
+MARGIN = 0.05  # of the data's range, by which a learned model is trusted beyond it
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Spread:

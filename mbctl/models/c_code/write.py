@@ -9,16 +9,29 @@ from typing import Any
 import casadi
 import jinja2
 
+from mbctl.errors import InputError
 from mbctl.files import PathLike, make_folder, replacing
 from mbctl.models.operating_point import nearest_steady_state
 from mbctl.models.sampled import Sampled
 from mbctl.version import VERSION
+
+_MARK = b"written by mbctl"  # at the top of both files
+_MOST_STEPS = 100
 
 
 def write_c(sampled: Sampled, folder: PathLike, name: str) -> tuple[Path, Path]:
     """Write NAME.h and NAME.c, where NAME is `name` as a C identifier."""
     name = _word(name) or "model"
     name = name if name[0].isalpha() else f"model_{name}"
+    paths = Path(folder, f"{name}.h"), Path(folder, f"{name}.c")
+    for path in filter(Path.is_file, paths):
+        if _MARK not in path.read_bytes()[:100].lower():
+            raise InputError(f"{path} exists, and mbctl did not write it: choose another name")
+    if sampled.substeps > _MOST_STEPS:
+        raise InputError(
+            f"dt can be {_MOST_STEPS} times the model's {sampled.model.dt:g} s at most, as each "
+            "step is written out: call the step in a loop"
+        )
     signals, functions = sampled.model.signals, _functions(sampled, name)
     generator = casadi.CodeGenerator(name)
     for function in functions.values():
@@ -43,7 +56,6 @@ def write_c(sampled: Sampled, folder: PathLike, name: str) -> tuple[Path, Path]:
         "generated": generator.dump(),
     }
     make_folder(folder)
-    paths = Path(folder, f"{name}.h"), Path(folder, f"{name}.c")
     with replacing(paths[0]) as header, replacing(paths[1]) as source:
         header.write_text(templates.get_template("model.h.jinja").render(content), "ascii")
         source.write_text(templates.get_template("model.c.jinja").render(content), "ascii")
