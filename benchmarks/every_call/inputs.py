@@ -1,5 +1,7 @@
 """A small and a large input of each kind. No default of mbctl was chosen on these plants."""
 
+from __future__ import annotations
+
 import functools
 from pathlib import Path
 
