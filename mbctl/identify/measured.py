@@ -58,7 +58,7 @@ def fit_measured(data: Data, options: Options, progress: Progress) -> tuple[Fitt
         linear_errors=search.free_run_errors(search.linear()),
         step=data.dt,
     )
-    return fitted, bool(best.unexplained.max() < _CLEAN or search.suffices(best))
+    return fitted, search.is_clean(best) or search.suffices(best)
 
 
 class MeasuredSearch:
@@ -166,6 +166,14 @@ class MeasuredSearch:
             if stalled or self.spent > allowed or self.suffices(trials[-1]):
                 break
         return min(trials, key=lambda each: each.error)
+
+    def is_clean(self, trial: Trial) -> bool:
+        """Noise shows in every step. A few held-out ones can fail by lying beyond the others."""
+        steps = self.held_out
+        typical = np.median(np.abs(steps.errors(trial.model)), 0)
+        few_fail = (typical <= _CLEAN / 3 * np.sqrt(np.mean(steps.changes**2, 0))).all()
+        learned = unexplained(trial.model, self.train).max() < _CLEAN
+        return bool(trial.unexplained.max() < _CLEAN or (few_fail and learned))
 
     def suffices(self, trial: Trial) -> bool:
         if (self.held_out.rms(trial.model) < _EXACT * self.data.output_spread.scale).all():
