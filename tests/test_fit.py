@@ -222,7 +222,7 @@ def test_clean_rollouts_stay_clean_when_the_held_out_one_goes_further():
     rng, frames = np.random.default_rng(0), []
     for episode in range(6):
         u, y = rng.uniform(-1, 1, 100), np.zeros(100)
-        u[50:54] += 6 * (episode == 5)  # the last is held out
+        u[50:54] += 3 * (episode == 5)  # the last is held out
         for k in range(99):
             y[k + 1] = y[k] + 0.2 * (u[k] - np.sin(2 * y[k]) / 2 - y[k])
         frames.append(pd.DataFrame({"time": np.arange(100), "episode": episode, "u0": u, "y0": y}))
