@@ -1,5 +1,6 @@
 """Running a search's independent jobs side by side, with results that do not depend on how."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
@@ -11,6 +12,9 @@ from mbctl.threads import one_blas_thread
 
 Result = TypeVar("Result")
 _PATIENCE = 10  # seconds for a scheduler to answer; a worker has six times as long
+
+# joblib replaces a worker that has grown, as one does by importing torch, and loses no job by it.
+warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
 
 
 def _alone(job: Callable[[], Result]) -> Result:
