@@ -41,8 +41,10 @@ def columns(table: Table) -> list[list[str]]:
 
 
 def aligned(table: Table, indent: str = "") -> str:
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns(table)]
-    return "\n".join(indent + "  ".join(row).rstrip() for row in zip(*padded, strict=True))
+    texts = columns(table)
+    widths = [max(map(len, column)) for column in texts]
+    rows = zip(*texts, strict=True)
+    return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _text(cell: object) -> str:

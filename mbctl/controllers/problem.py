@@ -17,7 +17,7 @@ from mbctl.models.compiled.record import record
 from mbctl.models.ops import Ops, Vector
 from mbctl.models.physical import Physical
 from mbctl.models.sampled import Sampled
-from mbctl.models.spread import MARGIN, Spread
+from mbctl.models.spread import Spread
 
 LONGEST_HORIZON = 1000
 WEIGHT, TARGET, PRICE, LOWER, UPPER, STIFFNESS = range(6)
@@ -80,10 +80,8 @@ class Problem:
         self.usual = np.array([named.lower, named.upper])
         learned = not isinstance(model.equations, Physical)  # whose ranges only stand in for limits
         applies = learned | (np.isinf(self.limits) & (np.arange(p + m) >= p))
-        self.trusted = _widened(self.usual, applies & (not explore))
-        spread = model.driver_spread
-        disturbances = np.array([spread.lower[m:], spread.upper[m:]])
-        self.trusted_disturbances = _widened(disturbances, learned and not explore)
+        self.trusted = _trusted(named, applies & (not explore))
+        self.trusted_disturbances = _trusted(model.driver_spread[m:], learned and not explore)
 
         # The data's limits go on an output's own row, or on a copy where the user's are there.
         given = np.isfinite(self.limits[:, :p]).any(0)
@@ -147,8 +145,6 @@ class Problem:
         return terms
 
 
-def _widened(usual: Floats, applies: np.ndarray | bool) -> Floats:
+def _trusted(spread: Spread, applies: np.ndarray | bool) -> Floats:
     """(2, signals): how far a plan may go without leaving what the model knows."""
-    outward = np.array([[-1.0], [1.0]])
-    margin = np.where(applies, MARGIN * np.ptp(usual, axis=0), np.inf)
-    return np.asarray(usual + outward * margin)
+    return np.where(applies, spread.widened(), [[-np.inf], [np.inf]])

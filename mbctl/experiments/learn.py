@@ -114,8 +114,8 @@ def _goal_seen(spec: Spec, played: list[Played], signals: Signals) -> bool:
         return any(each.terminated for each in played)
     spread = Spread.of(np.vstack([each.episode.outputs for each in played]))
     targets = np.array([spec.targets.get(name, np.nan) for name in signals.outputs])
-    room = 0.05 * (spread.upper - spread.lower)
-    return not ((targets < spread.lower - room) | (targets > spread.upper + room)).any()
+    lowest, highest = spread.widened()
+    return not ((targets < lowest) | (targets > highest)).any()
 
 
 def _free(spec: Spec, model: Model, **settings: Any) -> Spec:

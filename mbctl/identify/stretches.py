@@ -42,7 +42,7 @@ class Stretches:
         sizes = self.lengths
         parts = np.maximum(np.round(sizes / length), 1).astype(np.int64)
         run = np.arange(len(sizes)).repeat(parts)
-        part = np.arange(len(run)) - (np.cumsum(parts) - parts)[run]
+        part = ranges(np.zeros_like(parts), parts)
         starts, stops = (self.starts[run] + sizes[run] * (part + i) // parts[run] for i in (0, 1))
         return Stretches(starts, stops)
 

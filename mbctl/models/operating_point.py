@@ -17,7 +17,7 @@ from mbctl.models.compiled.record import record
 from mbctl.models.model import Model
 from mbctl.models.physical import Physical
 from mbctl.models.sampled import Sampled
-from mbctl.models.spread import MARGIN, Spread
+from mbctl.models.spread import Spread
 
 # Against 1 on a state that moves. They decide only what the named values leave open.
 _NAMED_OUTPUT, _USUAL_INPUT, _USUAL_STATE = 10.0, 1e-5, 1e-10
@@ -88,11 +88,12 @@ def steady_state(sampled: Sampled, at: Mapping[str, float], explore: bool) -> St
 
 def _require_within_data(model: Model, steady: SteadyState) -> None:
     seen = Spread.joined(model.driver_spread, model.output_spread)
-    for (name, value), low, high in zip(steady.values.items(), seen.lower, seen.upper, strict=True):
-        if not low - MARGIN * (high - low) <= value <= high + MARGIN * (high - low):
+    lowest, highest = seen.widened()
+    for i, (name, value) in enumerate(steady.values.items()):
+        if not lowest[i] <= value <= highest[i]:
             raise InputError(
-                f"that steady state has {name} = {value:.4g}, and the model knows only {low:.4g} "
-                f"to {high:.4g}: pass explore=True to extrapolate"
+                f"that steady state has {name} = {value:.4g}, and the model knows only "
+                f"{seen.lower[i]:.4g} to {seen.upper[i]:.4g}: pass explore=True to extrapolate"
             )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mbctl.arrays import Floats
 
-MARGIN = 0.05  # of the data's range, by which a learned model is trusted beyond it
+_MARGIN = 0.05  # of the data's range, by which a learned model is trusted beyond it
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,6 +35,11 @@ class Spread:
 
     def __getitem__(self, which: slice) -> Spread:
         return Spread(**{key: values[which] for key, values in vars(self).items()})
+
+    def widened(self, share: float = _MARGIN) -> Floats:
+        """(2, quantities): the range, with `share` of it added at each end."""
+        margin = share * (self.upper - self.lower)
+        return np.array([self.lower - margin, self.upper + margin])
 
     def padded(self, count: int) -> Spread:
         """With `count` more quantities that are about 1 in size, as hidden states are."""

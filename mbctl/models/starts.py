@@ -27,8 +27,8 @@ def fit_starts(model: Model, segments: Segments) -> Floats:
         return timeline.outputs[segments.starts]
     prior = steady_states(model, timeline.drivers[segments.starts], iterations=8)
     if not isinstance(model.equations, Physical):  # a learned state is never far from where it was
-        margin = (spread.upper - spread.lower) / 4
-        seen = (spread.lower - margin <= prior) & (prior <= spread.upper + margin)
+        lowest, highest = spread.widened(0.25)
+        seen = (lowest <= prior) & (prior <= highest)
         prior = np.where(seen.all(1, keepdims=True), prior, spread.centre)
     # A long run from a poor guess can diverge or slip a cycle, so the reach grows.
     x, reach = prior, 4

@@ -15,9 +15,7 @@ from mbctl.models.ops import casadi_ops
 from mbctl.models.spread import Spread
 
 _LARGE = 1e20  # stands for infinity inside an expression
-_SCALAR_WEIGHTS = (
-    20_000  # over the horizon; up to here, CasADi's scalar graphs beat its matrix ones
-)
+_SCALAR_WEIGHTS = 20_000  # over the horizon; up to here, scalar graphs beat matrix ones
 _OPTIONS = {
     "ipopt.print_level": 0,
     "ipopt.sb": "yes",

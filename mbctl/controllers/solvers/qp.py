@@ -17,7 +17,8 @@ from mbctl.arrays import Floats, Ints
 from mbctl.controllers.problem import LOWER, PRICE, STIFFNESS, TARGET, UPPER, WEIGHT
 from mbctl.controllers.situation import excess
 from mbctl.models.compiled.jit import lean
-from mbctl.models.compiled.lanes import LANES, load, splat, store, total
+from mbctl.models.compiled.lanes import LANES, load, splat, store
+from mbctl.models.compiled.matrices import dot, padded
 
 _GUESSES = 5  # that are taken in full
 
@@ -51,7 +52,7 @@ class StageQp(NamedTuple):
     @classmethod
     def sized(cls, terms: Floats, value: Floats, states: int, moves: int) -> StageQp:
         stages, rows = value.shape
-        width = -(-(states + 1 + moves) // LANES) * LANES
+        width = padded(states + 1 + moves)
 
         def point() -> Point:
             return Point(np.zeros((stages + 1, width)), np.zeros_like(value), np.zeros((1, states)))
@@ -194,15 +195,6 @@ def _backward(qp: StageQp) -> None:
 
 
 @lean
-def dot(a: Floats, row: int, b: Floats, other: int, blocks: int) -> float:
-    """Of two padded rows, each counted through all the leading axes of its array."""
-    lanes = load(a, row * blocks) * load(b, other * blocks)
-    for block in range(1, blocks):
-        lanes = lanes + load(a, row * blocks + block) * load(b, other * blocks + block)
-    return float(total(lanes))
-
-
-@lean
 def _forward(qp: StageQp, point: Point) -> None:
     to_go, z = qp.to_go, point.states
     stages, size, n, rows = len(qp.value), to_go.shape[1], len(qp.product), qp.slopes.shape[1]
@@ -212,13 +204,13 @@ def _forward(qp: StageQp, point: Point) -> None:
             store(z, k * blocks + b, load(qp.unit, b))
     for k in range(stages):
         for move in range(n + 1, size):
-            z[k, move] = -dot(to_go, k * size + move, z, k, blocks) / to_go[k, move, move]
+            z[k, move] = -dot(to_go, k * size + move, z, k) / to_go[k, move, move]
             point.rows[k, rows + move - n - 1] = qp.value[k, rows + move - n - 1] + z[k, move]
         for i in range(n):
-            z[k + 1, i] = dot(qp.dynamics, qp.slots[k] * n + i, z, k, blocks)
+            z[k + 1, i] = dot(qp.dynamics, qp.slots[k] * n + i, z, k)
     for k in range(stages):
         for r in range(rows):
-            change = dot(qp.slopes, qp.slots[k] * rows + r, z, k + 1, blocks)
+            change = dot(qp.slopes, qp.slots[k] * rows + r, z, k + 1)
             point.rows[k, r] = qp.value[k, r] + change
     for i in range(n):
-        point.final[0, i] = dot(qp.final, i, z, stages, blocks)
+        point.final[0, i] = dot(qp.final, i, z, stages)

@@ -2,8 +2,8 @@
 
 from mbctl.arrays import Floats, Ints
 from mbctl.estimate.smoother.arrays import Given, Kept, start_map
-from mbctl.estimate.smoother.matrices import add_outer, copy, dot, mirror, multiply, pad
 from mbctl.models.compiled.jit import lean
+from mbctl.models.compiled.matrices import add_outer, copy, dot, mirror, multiply, pad
 
 
 @lean

@@ -37,9 +37,10 @@ def add_outer(matrix: Floats, factor: float, a: Floats, b: Floats) -> None:
 
 @lean
 def dot(a: Floats, i: int, b: Floats, j: int) -> float:
-    """Of row i of `a` and row j of `b`."""
-    chunks, result = a.shape[1] // LANES, splat(0.0)
-    for c in range(chunks):
+    """Of row i of `a` and row j of `b`, each counted through all the leading axes of its array."""
+    chunks = a.shape[-1] // LANES
+    result = load(a, i * chunks) * load(b, j * chunks)
+    for c in range(1, chunks):
         result = result + load(a, i * chunks + c) * load(b, j * chunks + c)
     return float(total(result))
 
