@@ -1,4 +1,4 @@
-"""A small and a large input of each kind. No default of mbctl was chosen on these plants."""
+"""A small and a large input of each kind."""
 
 from __future__ import annotations
 
