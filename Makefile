@@ -3,10 +3,10 @@ BIN = .venv/bin
 
 .PHONY: demo test wheel-test
 
-demo: .venv/ready
+demo: .venv/installed
 	$(BIN)/mbctl demo
 
-test: .venv/ready
+test: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -19,9 +19,4 @@ wheel-test: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[test]"
-	touch $@
-
-# numba does not notice that a cached kernel calls one whose file has changed.
-.venv/ready: .venv/installed $(shell grep -rlE '^@(kernel|lean|intrinsic)' mbctl --include='*.py')
-	find mbctl -name '*.nb[ic]' -delete
 	touch $@

@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from mbctl.models.compiled.sources import fingerprint
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Returned = TypeVar("Returned")
 
@@ -33,6 +35,8 @@ def bound(
 
 
 def _compiled(function: Function, *, allocates: bool) -> Function:
+    # numba names its cache files after this, and by itself checks only the kernel's own file.
+    function.__qualname__ += f"_{fingerprint(function.__code__.co_filename)}"
     # No `nnan` or `ninf` among the flags: kernels must see missing readings and divergence.
     compiled = numba.njit(
         error_model="numpy",
