@@ -27,7 +27,7 @@ def test_on_a_linear_model_it_is_the_kalman_filter(seed):
         kalman = covariance @ c.T @ np.linalg.inv(c @ covariance @ c.T + np.diag(noise[read] ** 2))
         x, covariance = x + kalman @ (y[read] - c @ x), covariance - kalman @ c @ covariance
         np.testing.assert_allclose(tracker.update(u, u, y)[0], x, atol=1e-10)
-    np.testing.assert_allclose(tracker.covariance, covariance, atol=1e-10)
+    np.testing.assert_allclose(tracker.belief.covariance, covariance, atol=1e-10)
 
 
 def test_a_late_sensor_gives_the_state_now():

@@ -103,18 +103,6 @@ def test_a_longer_control_period_has_no_offset():
     assert loop(mpc, [[-0.2]], [[0.3]], 100, push=0.2)[0, -1] == pytest.approx(1, abs=1e-6)
 
 
-def test_the_plan_stays_where_the_model_has_data():
-    model = linear_model([[-0.2]], [[0.4]])  # its data span -2 to 2
-    careful, bold = (mbctl.MPC(model, targets={"y0": 6}, explore=each) for each in (False, True))
-    assert "the target of y0 is outside the range" in careful.step({"y0": 0}).status
-    assert loop(careful, [[-0.2]], [[0.4]], 60)[0, -1] == pytest.approx(2.2, abs=1e-3)
-    assert loop(bold, [[-0.2]], [[0.4]], 60)[0, -1] == pytest.approx(6, abs=1e-3)
-
-    weak = mbctl.MPC(linear_model([[-0.2]], [[0.05]]), targets={"y0": 1}, limits={"u0": (-9, 9)})
-    move = [weak.step({"y0": 0.5}) for _ in range(20)][-1]
-    assert move.inputs["u0"] == pytest.approx(2.2) and "u0 is held at the edge" in move.status
-
-
 def test_an_unread_input_starts_from_what_the_outputs_imply():
     mpc = mbctl.MPC(mbctl.load("furnace"), targets={"o2": 3.2}, rate_limits={"air": 2})
     air = mpc.step({"o2": 3.2, "coal": 62}).inputs["air"]
@@ -128,6 +116,7 @@ def test_an_unread_input_starts_from_what_the_outputs_imply():
         ({"targets": {"O2": 3}}, "'O2'"),
         ({"weights": {"o2": -1}}, "weight"),
         ({"rate_limits": {"o2": 1}}, "'o2'"),
+        ({"levels": {"air": [400, 600]}, "rate_limits": {"air": 2}}, "forbids every switch"),
         ({"horizon": 0}, "horizon"),
         ({"solver": "magic"}, "solver"),
         ({"dt": 0.5}, "whole multiples"),

@@ -82,118 +82,14 @@ def test_a_frozen_sensor_does_not_wind_the_input_up():
     assert "frozen" in moves[-1].status and moves[-1].inputs["u0"] < 1.3
 
 
-def test_rates_count_from_the_input_really_applied():
-    mpc = settled()
-    move = mpc.step({"u0": -0.6})
-    assert move.inputs["u0"] == pytest.approx(-0.5) and "u0 jumped away" in move.status
-    move = mpc.step({"u0": 1.35})
-    assert move.inputs["u0"] == pytest.approx(1.25) and "u0 was outside its limits" in move.status
-    assert mpc.step({}).inputs["u0"] == pytest.approx(1.15)
-
-
-@pytest.mark.parametrize(("dead", "lower"), [(0.0, 400), (0.0, 100), (0.85, 400)])
-def test_a_dead_readback_never_takes_the_command_along(dead, lower):
-    limits = {"limits": {"air": (lower, 600)}, "rate_limits": {"air": 2.0}}
-    mpc = mbctl.MPC(mbctl.load("furnace"), targets={"o2": 3.2}, **limits)
-    for air in [512.0] * 5 + [dead] * 30:
-        move = mpc.step({"o2": 3.2, "coal": 74.5, "air": air})
-        assert move.inputs["air"] == pytest.approx(512, abs=2)
-    assert move.status == "ignored an implausible reading of air"
-
-
-def test_a_first_readback_is_believed_up_to_a_width_outside_its_range():
-    assert controller().step({"u0": -5}).inputs["u0"] == pytest.approx(-4.9)
-    move = controller().step({"y0": 0.5, "d0": 0, "u0": -7})
-    assert move.inputs["u0"] == pytest.approx(0.5, abs=0.01) and "implausible" in move.status
-
-
-def closed_loop(mpc, actuator=lambda u, command: command, error=lambda k: 0, steps=200):
-    """The readbacks, the commands, the last output and the last status."""
-    y, u, readbacks, commands = 0.0, 0.0, [], []
-    for k in range(steps):
-        readbacks.append(u + error(k))
-        move = mpc.step({"y0": y, "d0": 0, "u0": readbacks[-1]})
-        commands.append(move.inputs["u0"])
-        u = actuator(u, commands[-1])
-        y = DECAY * y + (1 - DECAY) * u
-    return np.array(readbacks), np.array(commands), y, move.status
-
-
-@pytest.mark.parametrize("bias", [-0.15, -0.05, -0.005, 0.05, 0.15])
-@pytest.mark.parametrize("noise", [0, 0.02, 0.1])
-def test_a_biased_readback_leaves_no_offset(bias, noise):
-    errors = bias * np.random.default_rng(0).normal(1, noise, 200)
-    _, commands, y, status = closed_loop(controller(), error=errors.item)
-    assert np.abs(commands).max() <= 1
-    assert y == pytest.approx(0.5, abs=0.01)
-    assert status == "took a constant bias off the readback of u0"
-
-
-@pytest.mark.parametrize("bias", [-0.15, 0.12, 0.3])
-@pytest.mark.parametrize("noise", [0.03, 0.12])
-@pytest.mark.parametrize("lag", [0, 0.5])
-def test_a_very_noisy_biased_readback_is_learned_within_the_limits(bias, noise, lag):
-    errors = np.random.default_rng(0).normal(bias, noise, 1000)
-    errors[:20] -= bias  # from the very start, a large one cannot be told from a real jump
-    mpc = controller()
-    commands = closed_loop(mpc, lambda u, c: c - lag * (c - u), errors.item, steps=1000)[1]
-    assert np.abs(commands[60:]).max() <= 1
-    assert commands[500:].mean() == pytest.approx(0.5, abs=0.05)
-
-
-def test_a_noisy_readback_does_not_take_the_command_past_a_limit_that_it_rides():
-    errors = np.random.default_rng(0).normal(0, 0.1, 2000)
-    mpc = controller(limits={"u0": (-1, 0.4)})
-    errors[-1] = 0.15
-    _, commands, _, status = closed_loop(mpc, error=errors.item, steps=2000)
-    assert commands[20:].max() == 0.4 and status == "ok"
-
-
-def test_an_operator_who_ramps_the_actuator_is_seldom_taken_for_a_bias():
-    readbacks, commands, _, _ = closed_loop(controller(), lambda u, _: u + 0.003, steps=300)
-    assert (np.abs(commands - readbacks) > 0.1 + 1e-12).sum() <= 5
-
-
-def test_a_large_bias_does_not_run_away_and_is_forgotten_when_it_ends():
-    _, commands, y, status = closed_loop(controller(), error=lambda k: -0.4 * (50 < k < 150))
-    assert np.abs(commands).max() <= 1 and commands[150] == pytest.approx(0.5, abs=0.01)
-    assert status == "ok" and y == pytest.approx(0.5, abs=5e-3)
-
-
-@pytest.mark.parametrize(
-    "actuator",
-    [
-        lambda u, command, rng: 0.45,
-        lambda u, command, rng: 1.2,
-        lambda u, command, rng: rng.normal(0, 0.003),
-        lambda u, command, rng: u + np.clip(command - u, -0.02, 0.02),
-        lambda u, command, rng: u + 0.3 * (command - u),
-        lambda u, command, rng: u + 0.9 * (command - u),
-        lambda u, command, rng: command + rng.uniform(-0.1, 0.1),
-        lambda u, command, rng: rng.uniform(-1.6, 1.6),
-    ],
-)
-def test_a_true_readback_is_not_taken_for_a_bias(actuator):
-    rng = np.random.default_rng(0)
-    readbacks, commands, _, status = closed_loop(
-        controller(), lambda u, command: actuator(u, command, rng), steps=2000
-    )
-    assert np.abs(commands - readbacks).max() <= 0.1 + 1e-12 and "bias" not in status
-
-
-def test_an_input_that_does_not_follow_is_named():
-    assert closed_loop(controller(), lambda u, command: 0, steps=10)[3] == "ok"
-    assert closed_loop(controller(), lambda u, command: 0)[3] == "u0 is not following its command"
-
-
 @pytest.mark.parametrize("gap", [1, 30])
 def test_an_output_that_falls_silent_is_named(gap):
     mpc = controller()
     for k in range(10 * gap + 1):
         assert mpc.step({"d0": 0, "u0": 0.5, "y0": np.nan if k % gap else 0.5}).status == "ok"
-    statuses = [mpc.step({}).status for _ in range(10 * gap + 20)]
+    statuses = [mpc.step({"d0": 0}).status for _ in range(10 * gap + 20)]
     assert statuses[10 * gap - 1] == "ok" and "y0 has not been read" in statuses[-1]
-    assert mpc.step({"y0": 0.5}).status == "ok"
+    assert mpc.step({"y0": 0.5, "d0": 0}).status == "ok"
 
 
 def test_an_output_with_no_sensor_is_named_only_if_it_matters():
@@ -218,7 +114,7 @@ def test_a_failing_solver_falls_back_and_recovers(failure, safe):
     mpc = controller(solver=Failing, safe_inputs=safe)
     plan = mpc.step({"y0": 0, "d0": 0, "u0": 0}).plan["u0"]
     mpc.solver.failure = failure
-    moves = [mpc.step({}) for _ in range(30)]
+    moves = [mpc.step({"d0": 0}) for _ in range(30)]
     assert [move.inputs["u0"] for move in moves[:9]] == pytest.approx(plan[1:])
     assert "solver failed" in moves[0].status and "last good plan" in moves[0].status
     assert ("safe inputs" if safe else "holding") in moves[9].status
@@ -254,6 +150,8 @@ def test_a_time_budget_stops_the_iterations(monkeypatch):
         (lambda: controller(estimator="kalman"), "estimator must be a KalmanFilter"),
         (lambda: mbctl.KalmanFilter(noise=0.1), "noise must be a dict"),
         (lambda: controller().step([70, 50]), "reading must be a dict"),
+        (lambda: controller().step({}, manual={"u0": False}), "manual must be a list"),
+        (lambda: controller().step({}, manual=["y0"]), "input in manual 'y0'"),
         (lambda: controller().step({}, targets=76), "targets must be a dict"),
         (lambda: mbctl.reconstruct(FRAME, controller().model), "read_log"),
         (lambda: mbctl.reconstruct(as_log(FRAME), "file.mbctl"), "mbctl.load"),

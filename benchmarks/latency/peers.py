@@ -21,7 +21,7 @@ class Statement:
         mpc = mbctl.MPC(case.model, **case.options)
         mpc.step({})
         problem = mpc.problem
-        terms = mpc.situation.terms[-1, np.r_[problem.columns, problem.moves]]
+        terms = mpc.solver.situation.terms[-1, np.r_[problem.columns, problem.moves]]
         self.n, self.m = n, m = case.model.sizes[0], len(case.first_inputs)
         self.weight, self.target = terms[:, WEIGHT], terms[:, TARGET]
         self.lower, self.upper, self.stiffness = terms[:, [LOWER, UPPER, STIFFNESS]].T

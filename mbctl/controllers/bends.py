@@ -1,5 +1,7 @@
 """How far from linear a model is, which says how far a linearisation of it can be trusted."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from mbctl.arrays import Floats
@@ -11,6 +13,7 @@ NUDGE = 0.3  # scales
 _POINTS = 32
 
 
+@lru_cache(4)  # a change of settings makes a new problem on the same model
 def bends(sampled: Sampled) -> Floats:
     """(points, states + drivers): the share by which the slopes change for a scale of each, at
     random points in the range of the data. It is infinite where the model is not finite.

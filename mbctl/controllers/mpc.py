@@ -2,27 +2,30 @@
 
 import importlib
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Mapping, Sequence
+from copy import deepcopy
+from numbers import Real
 from time import perf_counter
+from typing import Any
 
-import numpy as np
+import msgspec
 from numpy.typing import ArrayLike
 
-from mbctl.arrays import Floats
+from mbctl.controllers import saved as saving
 from mbctl.controllers.cost import Formula
-from mbctl.controllers.guard import Guard
+from mbctl.controllers.events import Event
+from mbctl.controllers.loop import NO_AIM, Loop
 from mbctl.controllers.move import Move
+from mbctl.controllers.observer import Observer
+from mbctl.controllers.planner import SolverKind
 from mbctl.controllers.problem import Problem
-from mbctl.controllers.readings import Readings
-from mbctl.controllers.schedule import Schedule
-from mbctl.controllers.settings import Limits, with_levels
-from mbctl.controllers.situation import Situation, Solver
-from mbctl.controllers.status import Flag, describe
-from mbctl.controllers.terminal import SteadyState
-from mbctl.errors import require_by_name, require_kind, require_known
+from mbctl.controllers.settings import Changes, Limits, Settings, with_levels
+from mbctl.controllers.situation import Solver
+from mbctl.errors import InputError, require_by_name, require_kind, require_known
 from mbctl.estimate.kalman import KalmanFilter
 from mbctl.estimate.protocol import Estimator
+from mbctl.logs.signals import Signals
+from mbctl.models.continued import Continued
 from mbctl.models.model import Model, require_model
 from mbctl.models.sampled import Sampled
 
@@ -34,22 +37,40 @@ SOLVERS = {
     "shooting": ("shooting", "GradientShooting"),
     "sampling": ("sampling", "CrossEntropy"),
 }
+_OVER_BUDGET = Event("over_budget", None, "over the time budget")
 
 
 class MPC:
-    """Plans `horizon` steps of `dt` ahead on `model`, and returns the first move of each plan.
+    """Plans ahead on `model` at each sample, and returns the first move of the plan.
 
-    Everything is by signal name and in physical units. `weights` multiply squared distances from
-    `targets`, and `move_weights` squared changes of inputs; an input with a weight and no target
-    aims at 0. `cost` adds a formula of the signals to each stage, and nothing counts after the
-    stage at which `until` is true. `limits` are hard on inputs and soft on outputs. `rate_limits`
-    are per second, and `levels` make an input discrete. `explore` lets the plan leave the range of
-    the model's data.
+    Everything is by signal name, in physical units and seconds. Call `step` once every `dt`.
 
-    The solver is "rti", or "sampling" where an input is discrete or there is an `until`.
-    `restarts` lets it try other starting plans while the target is out of its reach, and it stops
-    after `time_budget` seconds. If it keeps failing, the inputs go to `safe_inputs` or are held.
+    Args:
+        horizon: Steps planned.
+        dt: Seconds a step. The default is the model's sample time.
+        targets: For outputs or inputs. `step` and `update` can change them.
+        weights: Multiply squared distances from targets. An input with a weight and no target
+            aims at 0.
+        move_weights: Multiply squared changes of inputs.
+        cost: A formula of the signals that is added at each step.
+        until: A formula of the signals. Nothing counts after the step at which it is true.
+        terminal_cost: Adds what a linear-quadratic regulator would spend after the horizon.
+        limits: (lower, upper), with None for an open side. Hard on inputs and soft on outputs.
+        rate_limits: The most that an input may change, per second.
+        levels: The only values that a discrete input takes.
+        explore: Trusts the model beyond its data, and lets inputs with no limits go there.
+        solver: "rti", or "sampling" where an input is discrete or there is an `until`. The others
+            are "sqp", "casadi" and "shooting".
+        restarts: Lets the solver try other starting plans while its own ends off target.
+        time_budget: Seconds after which the solver stops.
+        safe_inputs: Where inputs go if the solver keeps failing. Others are held.
+        estimator: A `KalmanFilter`, which is the default, or a reconstructor.
+
+    Raises:
+        InputError: For an unknown name, or settings that cannot be met.
     """
+
+    __slots__ = ("__weakref__", "_built", "_changes", "_estimator", "_loop", "_solver")
 
     def __init__(
         self,
@@ -67,70 +88,68 @@ class MPC:
         rate_limits: Mapping[str, float] | None = None,
         levels: Mapping[str, Sequence[float]] | None = None,
         explore: bool = False,
-        solver: str | Callable[[Problem, Situation], Solver] | None = None,
+        solver: str | SolverKind | None = None,
         restarts: bool = True,
         time_budget: float | None = None,
         safe_inputs: Mapping[str, float] | None = None,
         estimator: Estimator | None = None,
     ) -> None:
         require_model(model)
-        by_name = {
-            "targets": targets,
-            "weights": weights,
-            "move_weights": move_weights,
-            "limits": limits,
-            "rate_limits": rate_limits,
-            "levels": levels,
-            "safe_inputs": safe_inputs,
-        }
-        require_by_name(**{name: given for name, given in by_name.items() if given is not None})
-        self._estimator = estimator or KalmanFilter()
-        require_kind(Estimator, "a KalmanFilter() or a reconstructor", estimator=self._estimator)
-        model = with_levels(model, levels) if levels else model
-        self.model, self.signals = model, model.signals
-        self.dt = model.dt if dt is None else dt
-        self.problem = problem = Problem(
-            Sampled(model, self.dt),
+        by_name = _copied(
+            targets=targets,
+            weights=weights,
+            move_weights=move_weights,
+            limits=limits,
+            rate_limits=rate_limits,
+            safe_inputs=safe_inputs,
+        )
+        settings = Settings(
             horizon=horizon,
-            weights=weights or {},
-            move_weights=move_weights or {},
-            limits=limits or {},
-            rate_limits=rate_limits or {},
             cost=cost,
             until=until,
+            terminal_cost=terminal_cost,
             explore=explore,
             restarts=restarts,
             time_budget=math.inf if time_budget is None else time_budget,
+            **by_name,
         )
-        weighted_inputs = set(weights or ()) & set(self.signals.inputs)
-        self.situation = situation = Situation.of(problem)
-        self._flags = flags = np.zeros(len(self.signals.names), np.int64)
-        self._readings = readings = Readings(problem, flags)
-        self._previous, self._commands = readings.history[0], readings.drivers[: len(problem.reach)]
-        self._guard = Guard(problem, situation, readings, flags, safe_inputs or {})
-        self._schedule = Schedule(
-            problem,
-            situation,
-            readings,
-            flags,
-            reached=self._guard.reached,
-            targets={**dict.fromkeys(weighted_inputs, 0.0), **(targets or {})},
-            terminal_cost=terminal_cost,
-        )
-        if not callable(solver):
-            name = solver or ("sampling" if problem.levels.size or problem.ends else "rti")
-            require_known([name], SOLVERS, "solver")
-            module, kind = SOLVERS[name]
-            solver = getattr(importlib.import_module(f"mbctl.controllers.solvers.{module}"), kind)
-        self.solver: Solver = solver(problem, situation)
-        self.reset()
+        self._estimator = estimator or KalmanFilter()
+        require_kind(Estimator, "a KalmanFilter() or a reconstructor", estimator=self._estimator)
+        if discrete := _copied(levels=levels)["levels"]:
+            model = with_levels(model, discrete)
+        sampled = _sampled(model, model.dt if dt is None else dt, explore)
+        self._built = problem = Problem(sampled, settings)
+        _require_safe_inputs(problem)
+        solver = solver or ("sampling" if problem.levels.size or problem.ends else "rti")
+        self._solver = solver if callable(solver) else solver_named(solver)
+        self._changes: Changes = {}
+        self._loop = Loop(problem, self._solver, Observer(self._estimator, sampled))
 
-    def reset(self) -> None:
-        """Forget all readings, plans and changes of target."""
-        self._tracker = self._estimator.start(self.problem.sampled)
-        for part in (self._readings, self._schedule, self._guard, self.solver):
-            part.reset()
-        self._started = False
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in MPC.__slots__ and type(self) is MPC:
+            raise AttributeError(f"cannot assign to {name!r}: change a controller with `update`")
+        object.__setattr__(self, name, value)
+
+    @property
+    def problem(self) -> Problem:
+        return self._loop.problem
+
+    @property
+    def model(self) -> Model:
+        return self.problem.model
+
+    @property
+    def signals(self) -> Signals:
+        return self.model.signals
+
+    @property
+    def dt(self) -> float:
+        """Seconds between calls of `step`."""
+        return self.problem.sampled.dt
+
+    @property
+    def solver(self) -> Solver:
+        return self._loop.planner.solver
 
     def step(
         self,
@@ -138,67 +157,136 @@ class MPC:
         *,
         targets: Mapping[str, ArrayLike] | None = None,
         forecast: Mapping[str, ArrayLike] | None = None,
+        manual: Collection[str] | None = None,
     ) -> Move:
         """Take one sample's reading and return the move to make.
 
-        `reading` holds whichever outputs arrived, the disturbances, and optionally the inputs as
-        they were really applied. A target stays until it is changed. A target (from the next
-        sample on) or a disturbance's `forecast` (from now on) may be an array over the horizon.
+        Args:
+            reading: Whichever outputs arrived, the disturbances, and the inputs' readbacks.
+            targets: New targets, which stay until they are changed or `reset` is called. One may
+                be an array over the horizon, from the next sample on.
+            forecast: A disturbance's coming values, from now on. It counts for this sample only.
+            manual: The inputs that someone else holds at this sample.
+
+        Raises:
+            InputError: Only for a mistake in the call, or if there is nothing to aim for.
         """
-        deadline = perf_counter() + self.problem.time_budget
-        readings, guard = self._readings, self._guard
+        loop = self._loop
+        deadline = perf_counter() + loop.problem.time_budget
         try:
-            readings.take(reading)
-            bad_targets = self._schedule.aim(targets) if targets else ()
-            bad_forecasts = self._schedule.foresee(forecast) if forecast else ()
+            move = loop.step(reading, targets, forecast, manual, deadline)
         except (AttributeError, TypeError):  # checked only now, to keep the step fast
             require_by_name(reading=reading, targets=targets or {}, forecast=forecast or {})
             raise
-        readings.screen()
-        if not self._started:
-            self._start()
-        self._schedule.write()
-        for name in bad_targets:
-            self._flags[self.signals.names.index(name)] |= Flag.BAD_TARGET
-        for name in bad_forecasts:
-            self._flags[self.signals.names.index(name)] |= Flag.BAD_FORECAST
-
-        plan, failure = self._plan(deadline)
-        remarks = []
-        if guard.commit(plan):
-            if guard.fallback:
-                remarks.append(f"{failure}: {guard.fallback}")
-            remarks += describe(self._flags, self.signals.names)
-        if self.solver.note and not guard.fallback:
-            remarks.append(self.solver.note)
         if perf_counter() > deadline:
-            remarks.append("over the time budget")
-        inputs = dict(zip(self.signals.inputs, self._commands.tolist(), strict=True))
-        return Move(inputs, "; ".join(remarks) or "ok", partial(guard.named, guard.snapshot()))
+            move.events += (_OVER_BUDGET,)
+        return move
 
-    def _plan(self, deadline: float) -> tuple[Floats, str]:
-        """Estimate and solve. Returns the plan, and what failed if it is of no use."""
-        readings, part = self._readings, "estimator"
-        try:
-            estimate = self._tracker.update(self._previous, readings.drivers, readings.outputs)
-            self.situation.estimate[...] = estimate
-            for output in getattr(self._tracker, "doubted", ()):
-                self._flags[len(readings.drivers) + output] |= Flag.WILD
-                readings.outputs[output] = np.nan
-            part = "solver"
-            if (plan := self.solver.solve(deadline)) is not None:
-                return np.ascontiguousarray(plan, float), "solver failed"
-            part = part if np.isfinite(estimate).all() else "estimator"
-            return self._guard.no_plan, f"{part} failed"
-        except Exception as error:  # the plant needs a move, whatever went wrong
-            self.solver.reset()
-            return self._guard.no_plan, f"{part} failed ({type(error).__name__})"
+    def reset(self) -> None:
+        """Forget all readings, commands and plans, and the targets that `step` was given."""
+        self._loop.reset(Observer(self._estimator, self.problem.sampled))
 
-    def _start(self) -> None:
-        """Take the plant to have been at rest, with the inputs that its outputs imply if unread."""
-        problem, readings, m = self.problem, self._readings, len(self._commands)
-        unread = readings.seen[:m] == 0
-        if np.isfinite(problem.reach[unread]).any() and np.isfinite(readings.outputs).any():
-            known = np.r_[readings.outputs, np.where(unread, np.nan, self._commands)]
-            self._commands[unread] = SteadyState(problem, known, readings.drivers).inputs[unread]
-        readings.history[:], readings.seen[:m], self._started = readings.drivers, 1, True
+    def update(
+        self,
+        *,
+        targets: Mapping[str, ArrayLike | None] | None = None,
+        weights: Mapping[str, float | None] | None = None,
+        move_weights: Mapping[str, float | None] | None = None,
+        limits: Mapping[str, tuple[float | None, float | None] | None] | None = None,
+        rate_limits: Mapping[str, float | None] | None = None,
+        model: Model | None = None,
+    ) -> None:
+        """Change settings between two steps, without a bump. They stay after `reset`.
+
+        Each option is merged by name into what there is, and None removes a signal's entry.
+        `model` is a new model of the same signals.
+
+        Raises:
+            InputError: As `MPC` does, or if no aim would be left. Nothing has changed then.
+        """
+        given = _copied(
+            targets=targets,
+            weights=weights,
+            move_weights=move_weights,
+            limits=limits,
+            rate_limits=rate_limits,
+        )
+        old, inputs = self._loop, self.signals.inputs
+        for option, values in given.items():
+            names = inputs if option in ("move_weights", "rate_limits") else old.problem.names
+            require_known(values, names, f"signal in {option}")
+        # An input that kept its weight without its target would aim at 0.
+        freed = [name for name in inputs if given["targets"].get(name, 0) is None]
+        given["weights"] = dict.fromkeys(freed) | given["weights"]
+        changes = {key: {**self._changes.get(key, {}), **values} for key, values in given.items()}
+
+        sampled, observer = old.problem.sampled, old.observer
+        if model is not None:
+            sampled = self._resampled(model)
+            observer = Observer(self._estimator, sampled)
+        loop = Loop(Problem(sampled, self._built.settings.changed(changes)), self._solver, observer)
+        loop.take_over(old, new_targets=given["targets"])
+        if old.has_aim and not loop.has_aim:
+            raise InputError(NO_AIM)
+        self._loop, self._changes = loop, changes
+
+    def state(self) -> dict[str, Any]:
+        """All that the controller remembers, and its updates, as data that `json` can write."""
+        model = None if self.problem.sampled is self._built.sampled else self.model
+        return saving.written(self._loop, self._estimator, self._changes, model)
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        """Go on from what `state` returned, on a controller built alike, in any process.
+
+        Raises:
+            InputError: If `saved` is damaged or of another controller. Nothing has changed then.
+        """
+        with saving.opened(saved) as (changes, model):
+            sampled = self._built.sampled if model is None else self._resampled(model)
+            problem = Problem(sampled, self._built.settings.changed(changes))
+            loop = Loop(problem, self._solver, Observer(self._estimator, sampled))
+            saving.fill(loop, self._estimator, saved)
+        self._loop, self._changes = loop, changes
+
+    def _resampled(self, model: Model) -> Sampled:
+        """Another model of the same plant. The inputs keep the bounds and levels that they have."""
+        require_model(model)
+        own, new = self._built.model.signals, model.signals
+        if any(getattr(own, role) != getattr(new, role) for role in _ROLES):
+            raise InputError(f"the new model must have the same signals in order: {own.names}")
+        kept = {"bounds": new.bounds | own.bounds, "levels": own.levels}
+        model = model.with_numbers(signals=msgspec.structs.replace(new, **kept))
+        return _sampled(model, self.dt, self._built.settings.explore)
+
+
+_ROLES = ("inputs", "disturbances", "outputs")
+
+
+def _copied(**options: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Options by signal name, as dicts that their caller can no longer change."""
+    given = {option: {} if values is None else values for option, values in options.items()}
+    require_by_name(**given)
+    return {option: deepcopy(dict(values)) for option, values in given.items()}
+
+
+def _sampled(model: Model, dt: float, explore: bool) -> Sampled:
+    return (Sampled if explore or model.equations.extrapolates else Continued)(model, dt)
+
+
+def solver_named(name: str) -> SolverKind:
+    require_known([name], SOLVERS, "solver")
+    module, kind = SOLVERS[name]
+    found: SolverKind = getattr(
+        importlib.import_module(f"mbctl.controllers.solvers.{module}"), kind
+    )
+    return found
+
+
+def _require_safe_inputs(problem: Problem) -> None:
+    """Limits that `update` narrows later just clip them: an operator's change is not refused."""
+    safe_inputs = problem.settings.safe_inputs
+    require_known(safe_inputs, problem.model.signals.inputs, "input")
+    for name, value in safe_inputs.items():
+        lower, upper = problem.limits[:, problem.names.index(name)]
+        if not (isinstance(value, Real) and math.isfinite(value) and lower <= value <= upper):
+            raise InputError(f"the safe value of {name!r}, {value}, is outside its limits")

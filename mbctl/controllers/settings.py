@@ -1,18 +1,51 @@
-"""Settings given by signal name, checked and put in order."""
+"""What the user asks of a controller, by signal name, and the checks that put it in order."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mbctl.arrays import Floats
+from mbctl.controllers.cost import Formula
 from mbctl.errors import InputError, require_known
 from mbctl.logs.signals import Signals
 from mbctl.models.model import Model
 
 Limits = Mapping[str, tuple[float | None, float | None]]
+Changes = Mapping[str, Mapping[str, Any]]
+"""New values by option and then by signal name. None removes one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The options of `MPC` that make up its problem."""
+
+    horizon: int
+    targets: Mapping[str, ArrayLike]
+    weights: Mapping[str, float]
+    move_weights: Mapping[str, float]
+    cost: Formula | None
+    until: Formula | None
+    terminal_cost: bool
+    limits: Limits
+    rate_limits: Mapping[str, float]
+    explore: bool
+    restarts: bool
+    time_budget: float
+    safe_inputs: Mapping[str, float]
+
+    def changed(self, changes: Changes) -> Settings:
+        merged: dict[str, Any] = {}
+        for option, values in changes.items():
+            both = {**getattr(self, option), **values}
+            merged[option] = {name: value for name, value in both.items() if value is not None}
+        return replace(self, **merged)
 
 
 def amounts(
@@ -34,8 +67,10 @@ def ranges(given: Limits, names: tuple[str, ...], signals: Signals) -> Floats:
         pair, levels = limits[:, names.index(name)], signals.levels.get(name, ())
         low, high = (min(levels), max(levels)) if levels else signals.bounds.get(name, pair)
         pair[:] = max(pair[0], low), min(pair[1], high)
-        if pair[0] > pair[1] or (levels and not any(pair[0] <= v <= pair[1] for v in levels)):
+        permitted = [level for level in levels or pair if pair[0] <= level <= pair[1]]
+        if not permitted:
             raise InputError(f"the limits of {name!r} leave it no value that the plant takes")
+        pair[:] = min(permitted), max(permitted)
     return np.ascontiguousarray(limits)
 
 
@@ -59,6 +94,22 @@ def with_levels(model: Model, levels: Mapping[str, Sequence[float]]) -> Model:
         raise InputError(f"levels must be lists of finite numbers, not {dict(levels)}")
     signals = msgspec.structs.replace(model.signals, levels=model.signals.levels | given)
     return model.with_numbers(signals=signals)
+
+
+def reaches(given: Mapping[str, float], signals: Signals, dt: float, limits: Floats) -> Floats:
+    """The most that each input may change in one sample. `limits` are (2, inputs)."""
+    reach = dt * amounts(given, signals.inputs, np.full(len(signals.inputs), np.inf), "rate limit")
+    for j, name in enumerate(signals.inputs):
+        levels = np.unique(signals.levels.get(name, ()))
+        gaps = np.diff(levels[(limits[0, j] <= levels) & (levels <= limits[1, j])])
+        if len(levels):
+            reach[j] *= 1 + 1e-14  # so that rounding forbids no switch
+        if len(gaps) and reach[j] < gaps.min():
+            raise InputError(
+                f"the rate limit of {name!r} forbids every switch: its nearest levels are "
+                f"{gaps.min():g} apart, which needs {gaps.min() / dt:g} a second"
+            )
+    return reach
 
 
 def level_table(signals: Signals) -> Floats:

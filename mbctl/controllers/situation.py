@@ -12,7 +12,11 @@ from mbctl.models.compiled.jit import lean
 
 
 class Situation(NamedTuple):
-    """The controller writes these arrays in place before each solve."""
+    """What a solver is given at each sample. The `Planner` writes it, and a solver only reads.
+
+    An input that is not free at a stage, because it has been sent or is held, has equal lower and
+    upper limits on its move there.
+    """
 
     estimate: Floats  # (2, states): the state, and the drift that each step adds
     drivers: Floats  # (stages + 1, drivers): row k + 1 arrives at stage k, as far as is known
@@ -35,7 +39,11 @@ class Situation(NamedTuple):
 
 
 class Solver(Protocol):
-    """Built from a `Problem` and its `Situation`. It refuses there what it cannot honour."""
+    """Built from a `Problem` and its `Situation`. It refuses there what it cannot honour.
+
+    It may also have `state()` and `restore(saved)`, in plain data. Without them, a restored
+    controller plans from a cold start.
+    """
 
     note: str  # what was amiss with the last plan, if anything
 

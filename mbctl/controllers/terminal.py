@@ -7,8 +7,9 @@ whatever the drift and the disturbances, so the terminal cost adds no offset.
 
 import numpy as np
 
-from mbctl.arrays import Floats
-from mbctl.controllers.problem import LOWER, UPPER, WEIGHT, Problem
+from mbctl.arrays import Bools, Floats
+from mbctl.controllers.problem import WEIGHT, Problem
+from mbctl.controllers.steady import nearest_steady_state
 from mbctl.models.compiled.machine import linearise
 
 _STEADY = 100.0  # samples over which a state that keeps moving counts as an error
@@ -16,14 +17,47 @@ _RIDGE = 1e-5
 _TAIL = 150  # samples of the regulator's cost
 
 
-def terminal_matrix(problem: Problem, targets: Floats) -> Floats:
-    """T, for `targets` by `problem.names` (NaN for none), on the model linearised at them."""
-    (n, _, _), m = problem.model.sizes, len(problem.reach)
-    steady = SteadyState(problem, targets, problem.model.driver_spread.centre)
-    a, b = steady.dynamics, steady.dynamics[:, n:].copy()
-    moves = problem.terms[problem.moves, WEIGHT] * steady.scale[n:] ** 2
-    stage = steady.errors.T @ steady.errors
-    to_go = halfway = np.zeros((n + m, n + m))
+def terminal_matrix(problem: Problem, targets: Floats, held: Bools) -> Floats:
+    """T, on the model linearised at `targets`, for a regulator that leaves the `held` inputs.
+
+    `targets` are by `problem.names`, with NaN for none.
+    """
+    model, (n, _, _) = problem.model, problem.model.sizes
+    aims, weights = np.zeros(problem.inputs.stop), problem.terms[: problem.inputs.stop, WEIGHT]
+    aims[problem.columns] = targets
+    centre = model.driver_spread.centre
+    point = nearest_steady_state(
+        problem, aims, weights, drivers=centre, bounds=problem.bounds
+    ).point
+    matrix = np.zeros((n + len(held), n + len(aims)))
+
+    # From here on, the regulator's state is the model's and the free inputs, in their scales.
+    free = np.r_[:n, n + np.flatnonzero(~held)]
+    scale = np.concatenate([model.state_spread.scale, model.driver_spread.scale])[free]
+    step, rows = (
+        linearise(tape, point[None], len(matrix))[1][0][:, free] * scale
+        for tape in (problem.sampled.advance_tape, problem.row_tape)
+    )
+    if not np.isfinite(step.sum() + rows.sum()):
+        return matrix
+    identity, roots = np.eye(len(free)), np.sqrt(np.where(np.isnan(aims), 0.0, weights))
+    dynamics, errors = np.vstack([step / scale[:n, None], identity[n:]]), roots[:, None] * rows
+    moves = problem.terms[problem.moves, WEIGHT][~held] * scale[n:] ** 2
+    sizes, directions = np.linalg.eigh(_cost_to_go(dynamics, errors.T @ errors, moves))
+
+    # Least squares turns z into the distance from the steady state.
+    unit, still = np.abs(errors).max() or 1.0, _STEADY * (dynamics - identity)[:n]
+    inverse = np.linalg.pinv(np.vstack([still, errors / unit, _RIDGE * identity]))
+    distance = inverse[:, : -len(free)] * np.r_[_STEADY / scale[:n], roots / unit]
+    matrix[: len(free)] = (directions * np.sqrt(np.maximum(sizes, 0))).T @ distance
+    return matrix
+
+
+def _cost_to_go(a: Floats, stage: Floats, moves: Floats) -> Floats:
+    """The Riccati recursion of s+ = a (s + move), in which only the last of s can be moved."""
+    n = len(a) - len(moves)
+    b = a[:, n:].copy()
+    to_go = halfway = np.zeros_like(a)
     with np.errstate(all="ignore"):
         for step in range(2 * _TAIL):
             ahead, before = stage + to_go, to_go
@@ -36,53 +70,5 @@ def terminal_matrix(problem: Problem, targets: Floats) -> Floats:
                 halfway = to_go
             if not np.abs(to_go - before).max() > 1e-10 * np.abs(to_go).max():
                 break
-    # What no input can mend costs the same at each sample without end. This leaves it out.
-    to_go = np.nan_to_num(2 * halfway - to_go, posinf=0.0, neginf=0.0)
-    sizes, directions = np.linalg.eigh(to_go)
-    return np.asarray((directions * np.sqrt(np.maximum(sizes, 0))).T @ steady.correction)
-
-
-class SteadyState:
-    """The steady state nearest to `targets`, by Gauss-Newton from the usual state and `drivers`.
-
-    The matrices are in units of `scale`, over the state and then the inputs.
-    """
-
-    def __init__(self, problem: Problem, targets: Floats, drivers: Floats) -> None:
-        model, m = problem.model, len(problem.reach)
-        self._problem, self._n = problem, model.sizes[0]
-        self.scale = np.concatenate([model.state_spread.scale, model.driver_spread.scale[:m]])
-        self._targets = np.zeros(problem.inputs.stop)
-        self._targets[problem.columns] = targets
-        weights = problem.terms[: problem.inputs.stop, WEIGHT]
-        self._roots = np.sqrt(np.where(np.isnan(self._targets), 0.0, weights))
-        self.dynamics = np.eye(len(self.scale))
-        self.errors = np.zeros((len(weights), len(self.scale)))
-        self.correction = np.zeros((len(self.scale), self._n + len(weights)))  # z -> distance
-
-        point = np.concatenate([model.state_spread.centre, drivers])
-        self.inputs = point[self._n : self._n + m]
-        for _ in range(20):
-            step = self._linearise(point)
-            point[: len(step)] -= self.scale * step / max(np.abs(step).max(), 1.0)
-            self.inputs[:] = np.clip(
-                self.inputs, *problem.terms[problem.inputs, LOWER : UPPER + 1].T
-            )
-            if np.abs(step).max() < 1e-3:
-                break
-
-    def _linearise(self, point: Floats) -> Floats:
-        """Returns the distance from the steady state, or none where the model is not finite."""
-        n, scale, size = self._n, self.scale, len(self.scale)
-        after, slopes = linearise(self._problem.sampled.advance_tape, point[None], size)
-        rows, row_slopes = linearise(self._problem.row_tape, point[None], size)
-        if not all(np.isfinite(each).all() for each in (after, slopes, rows, row_slopes)):
-            return np.zeros(size)
-        self.dynamics[:n] = slopes[0] * scale / scale[:n, None]
-        self.errors = self._roots[:, None] * row_slopes[0] * scale
-        unit = np.abs(self.errors).max() or 1.0
-        still = _STEADY * (self.dynamics - np.eye(size))[:n]
-        inverse = np.linalg.pinv(np.vstack([still, self.errors / unit, _RIDGE * np.eye(size)]))
-        self.correction = inverse[:, :-size] * np.r_[_STEADY / scale[:n], self._roots / unit]
-        z = np.r_[after[0] - point[:n], np.nan_to_num(rows[0] - self._targets)]
-        return np.asarray(self.correction @ z)
+        # What no input can mend costs the same at each sample without end. This leaves it out.
+        return np.asarray(np.nan_to_num(2 * halfway - to_go, posinf=0.0, neginf=0.0))

@@ -3,15 +3,18 @@
 import numpy as np
 
 from mbctl.arrays import Floats
-from mbctl.models.compiled.jit import kernel, lean
+from mbctl.models.compiled.jit import lean
 
 
-@kernel
-def propagate(covariance: Floats, slopes: Floats, process_variance: Floats) -> None:
-    """P = A P A' + Q, in place."""
+@lean
+def propagate(
+    covariance: Floats, slopes: Floats, process_variance: Floats, product: Floats
+) -> None:
+    """P = A P A' + Q, in place. `product` is working memory."""
     size = len(covariance)
-    product = np.zeros((size, size))
     for i in range(size):
+        for j in range(size):
+            product[i, j] = 0.0
         for k in range(size):
             if slopes[i, k] != 0.0:
                 for j in range(size):
@@ -27,33 +30,40 @@ def propagate(covariance: Floats, slopes: Floats, process_variance: Floats) -> N
 
 @lean
 def _absorb(
-    mean: Floats, covariance: Floats, gain: Floats, surprise: float, variance: float
+    mean: Floats, covariance: Floats, gain: Floats, innovation: float, variance: float
 ) -> None:
-    """Take in one reading with slopes c, given `gain` = P c and the variance of its surprise."""
+    """Take in one reading with slopes c, given `gain` = P c and the variance of its innovation."""
     precision = 1 / variance
     for i in range(len(mean)):
-        mean[i] += gain[i] * surprise * precision
+        mean[i] += gain[i] * innovation * precision
         for j in range(len(mean)):
             covariance[i, j] -= gain[i] * gain[j] * precision
 
 
-@kernel
+@lean
 def correct(
-    mean: Floats, covariance: Floats, slopes: Floats, surprises: Floats, noise_variance: Floats
+    mean: Floats,
+    covariance: Floats,
+    slopes: Floats,
+    innovations: Floats,
+    noise_variance: Floats,
+    work: Floats,
 ) -> None:
-    """Take in each finite surprise (reading less prediction at `mean`) in turn, in place."""
+    """Take in each finite innovation (reading less prediction at `mean`) in turn, in place."""
     size = len(mean)
-    moved, gain = np.zeros(size), np.empty(size)
-    for output in range(len(surprises)):
-        surprise, variance = surprises[output], noise_variance[output]
-        if not np.isfinite(surprise):
+    moved, gain = work[0], work[1]
+    for i in range(size):
+        moved[i] = 0.0
+    for output in range(len(innovations)):
+        innovation, variance = innovations[output], noise_variance[output]
+        if not np.isfinite(innovation):
             continue
         for i in range(size):
             gain[i] = 0.0
             for j in range(size):
                 gain[i] += covariance[i, j] * slopes[output, j]
             variance += slopes[output, i] * gain[i]
-            surprise -= slopes[output, i] * moved[i]
-        _absorb(moved, covariance, gain, surprise, variance)
+            innovation -= slopes[output, i] * moved[i]
+        _absorb(moved, covariance, gain, innovation, variance)
     for i in range(size):
         mean[i] += moved[i]

@@ -7,13 +7,15 @@ import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.errors import InputError, require_by_name
-from mbctl.estimate.kalman_step import Filter, Function, update
+from mbctl.estimate.kalman_step import Belief, Filter, Function, update
 from mbctl.estimate.system import System, sensor_noise
+from mbctl.memory import Remembers
 from mbctl.models.compiled.jit import bound
 from mbctl.models.sampled import Sampled
 
-_GATE_SCALES = 0.5  # no smaller surprise is doubted: a clean model's filter is too sure of itself
-_KEPT = 0.1  # scales that the estimate may move before its covariance needs new slopes
+NEGLIGIBLE = 0.02  # output scales of error, however clean the sensor
+_GATE_SCALES = 0.5  # no smaller innovation is doubted: a clean model's filter is too sure of itself
+_KEPT = 0.1  # scales that the estimate may move before its covariance needs a new Jacobian
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,53 +38,80 @@ class KalmanFilter:
         return KalmanTracker(System(sampled, sensor_noise(sampled.model, self.noise), self.drift))
 
 
-class KalmanTracker:
-    """A reading far from its prediction is left out and listed in `doubted`. When such readings
-    persist on one side, the state has jumped, and the filter follows it.
+class KalmanTracker(Remembers):
+    """A reading far from its prediction is left out, and marked in `belief.doubted`. When such
+    readings persist on one side, the state has jumped, and the filter follows it.
     """
+
+    remembered = ("belief", "_running")
 
     def __init__(self, system: System) -> None:
         self.system, model = system, system.sampled.model
         size, taps = len(system.process_variance), system.sampled.driver_taps
-        self.mean, self.covariance = np.zeros(size), np.zeros((size, size))
         linear = np.full(size - model.sizes[0], np.inf)  # past outputs and drifts bend nothing
-        self._filter = f = Filter(
-            transition=Function.of(system.transition, size),
+        constants = Filter(
+            transition=Function.of(system.transition, 0),
             measurement=Function.of(system.measurement, size),
             process_variance=system.process_variance,
             noise_variance=system.noise**2,
             directions=np.ascontiguousarray(system.directions),
             whole=taps.whole,
             fraction=taps.fraction,
-            history=np.zeros((taps.whole.max(initial=0) + 3, len(taps.whole))),
-            mean=self.mean,
-            covariance=self.covariance,
-            estimate=np.zeros((2, len(system.directions))),
-            anchor=np.full(system.transition.arguments, np.nan),
             tolerance=_KEPT * np.r_[model.state_spread.scale, linear, model.driver_spread.scale],
-            no_slopes=np.zeros((0, 0, 0)),
             scale=model.state_spread.scale,
             gate=_GATE_SCALES * model.output_spread.scale,
-            streak=np.zeros(len(system.noise), np.int64),
-            jump=np.zeros((size, size)),
+            work=np.zeros((size + 1, size)),
+            negligible=NEGLIGIBLE * model.output_spread.scale,
         )
+        self.belief, self._running = self.new_belief(), False
         strided = np.zeros(4)[::2]  # so that the kernel takes a vector of any layout
-        self._update = bound(update, f, then=(True, strided, strided, strided))
-        self._running, self.doubted = False, list[int]()
+        self.absorb = bound(update, constants, then=(self.belief, True, strided, strided, strided))
+
+    @property
+    def filter(self) -> "KalmanTracker":
+        return self
+
+    def new_belief(self) -> Belief:
+        system = self.system
+        size, whole = len(system.process_variance), system.sampled.driver_taps.whole
+        n, _, p = system.sampled.model.sizes
+        return Belief(
+            mean=np.zeros(size),
+            covariance=np.zeros((size, size)),
+            history=np.zeros((whole.max(initial=0) + 3, len(whole))),
+            jacobian=np.zeros((1, size, size)),
+            anchor=np.full(system.transition.arguments, np.nan),
+            jump=np.zeros((size, size)),
+            streak=np.zeros(p, np.int64),
+            estimate=np.zeros((2, n)),
+            innovations=np.full(p, np.nan),
+            doubted=np.zeros(p, bool),
+            log_likelihoods=np.zeros(p),
+            latest=np.zeros(p),
+            bias=np.zeros(p),
+            misfit=np.zeros(p),
+        )
+
+    def at_rest(self, drivers: Floats, outputs: Floats, rest: Floats) -> Belief | None:
+        """After a first sample, what to believe instead if the outputs have long been at `rest`."""
+        if not (prior := self.system.at_rest(self.belief.estimate[0], drivers, rest)):
+            return None
+        belief = self.new_belief()
+        (belief.mean[:], belief.covariance[:]), belief.history[:] = prior, drivers
+        belief.jump[:] = self.belief.jump
+        return belief if self.absorb(belief, False, drivers, drivers, outputs) else None
+
+    def restart(self) -> None:
+        """The next sample is taken as the first."""
+        self._running = False
 
     def update(self, previous: Floats, drivers: Floats, outputs: Floats) -> Floats:
-        f = self._filter
+        belief = self.belief
         sample = np.asarray(previous, float), np.asarray(drivers, float), np.asarray(outputs, float)
-        doubts = self._update(True, *sample) if self._running else -1
-        if doubts < 0:  # the first sample, or the estimate is lost
-            self.mean[:], self.covariance[:] = self.system.prior(previous)
-            moving = len(self.mean) - f.directions.shape[1]
-            f.jump[:moving, :moving] = self.covariance[:moving, :moving]
-            f.history[:], f.streak[:] = previous, 0
-            doubts = self._update(False, *sample)
-        self._running = doubts >= 0
-        self.doubted = []
-        if doubts > 0:
-            left_out = np.isnan(f.measurement.values[0]) & ~np.isnan(outputs)
-            self.doubted = np.flatnonzero(left_out).tolist()
-        return f.estimate
+        if not (self._running and self.absorb(belief, True, *sample)):
+            belief.mean[:], belief.covariance[:] = self.system.prior(previous)
+            moving = len(belief.mean) - self.system.directions.shape[1]
+            belief.jump[:moving, :moving] = belief.covariance[:moving, :moving]
+            belief.history[:], belief.streak[:] = previous, 0
+            self._running = self.absorb(belief, False, *sample)
+        return belief.estimate

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mbctl.arrays import Floats, Ints
+from mbctl.arrays import Bools, Floats, Ints
 from mbctl.estimate.covariance import correct, propagate
 from mbctl.models.compiled.jit import lean
 from mbctl.models.compiled.machine import Tape, evaluate, new_registers
@@ -14,6 +14,9 @@ _PERSISTS = 3  # doubtful readings that make a jump
 # The filter starts again after this many, or once a state is this uncertain.
 _LOST_READINGS = 50
 _LOST_SCALES = 1e4
+_FREEDOM = 4.0  # of the Student's t that scores an innovation, so that no one reading decides
+# The readings that `bias` and `misfit` average over, and the most deviations that one counts for.
+_BIAS_MEMORY, _MISFIT_MEMORY, _WORST = 8, 50, 3.0
 
 
 class Function(NamedTuple):
@@ -32,6 +35,8 @@ class Function(NamedTuple):
 
 
 class Filter(NamedTuple):
+    """Constants and working memory. Nothing in it carries over from one sample to the next."""
+
     transition: Function
     measurement: Function
     process_variance: Floats
@@ -39,87 +44,114 @@ class Filter(NamedTuple):
     directions: Floats
     whole: Ints  # the drivers' dead times, as in `Taps`
     fraction: Floats
-    history: Floats  # (age, driver)
+    tolerance: Floats  # how far from its anchor a Jacobian serves
+    scale: Floats  # of the states
+    gate: Floats  # the least innovation in each output that is doubted
+    negligible: Floats  # an innovation in each output that says nothing against the model
+    work: Floats  # (size + 1, size)
+
+
+class Belief(NamedTuple):
+    """All that the filter remembers, and what it made of the last sample."""
+
     mean: Floats
     covariance: Floats
-    estimate: Floats
-    anchor: Floats  # where the transition's slopes were taken
-    tolerance: Floats  # how far from there they serve
-    no_slopes: Floats
-    scale: Floats  # of the states
-    gate: Floats  # the least surprise in each output that is doubted
-    streak: Ints  # doubtful readings in a row, negative where they were low
+    history: Floats  # (age, driver)
+    jacobian: Floats  # (1, size, size), of the transition
+    anchor: Floats  # where that was taken
     jump: Floats  # the covariance that a confirmed jump adds
+    streak: Ints  # by output: doubtful readings in a row, negative where they were low
+    estimate: Floats  # as `Tracker.update` returns it
+    innovations: Floats  # by output: the reading less its prediction, or NaN
+    doubted: Bools  # by output: the reading was left out
+    log_likelihoods: Floats  # by output, but for a constant; 0 with no reading
+    # These are of each output's standardised innovations.
+    latest: Floats
+    bias: Floats  # their recent mean
+    misfit: Floats  # the mean product of each with the one before, which noise of any size leaves 0
 
 
 @lean
-def _place(f: Filter, point: Floats, age: int) -> None:
+def _place(f: Filter, b: Belief, point: Floats, age: int) -> None:
     """The mean, and the drivers that arrive in the period that began `age` samples ago."""
-    size = len(f.mean)
+    size = len(b.mean)
     for i in range(size):
-        point[0, i] = f.mean[i]
+        point[0, i] = b.mean[i]
     for j in range(len(f.whole)):
-        newer, older = f.history[age + f.whole[j], j], f.history[age + f.whole[j] + 1, j]
+        newer, older = b.history[age + f.whole[j], j], b.history[age + f.whole[j] + 1, j]
         point[0, size + j] = newer + f.fraction[j] * (older - newer)
 
 
 @lean
-def _doubts(f: Filter, output: int, surprise: float) -> bool:
-    """Whether to leave this reading out. It also counts the output's `streak`."""
-    slopes, size = f.measurement.slopes[0, output], len(f.mean)
+def _weigh(f: Filter, b: Belief, output: int) -> None:
+    """Score an innovation, count the output's `streak`, and decide whether it is `doubted`."""
+    slopes, size, innovation = f.measurement.slopes[0, output], len(b.mean), b.innovations[output]
     variance = f.noise_variance[output]
-    for i in range(size if abs(surprise) > f.gate[output] else 0):
-        for j in range(size):
-            variance += slopes[i] * f.covariance[i, j] * slopes[j]
-    if abs(surprise) <= f.gate[output] or surprise**2 <= _GATE_DEVIATIONS**2 * variance:
-        f.streak[output] = 0
-        return False
-    side = 1 if surprise > 0 else -1
-    f.streak[output] = side + (f.streak[output] if f.streak[output] * side > 0 else 0)
-    return bool(abs(f.streak[output]) < _PERSISTS)
+    for i in range(size):
+        for j in range(size if slopes[i] else 0):
+            variance += slopes[i] * b.covariance[i, j] * slopes[j]
+    squared = innovation**2 / variance
+    b.log_likelihoods[output] = (
+        -((_FREEDOM + 1) * np.log1p(squared / _FREEDOM) + np.log(variance)) / 2
+    )
+    standardised = min(
+        max(innovation / max(np.sqrt(variance), f.negligible[output]), -_WORST), _WORST
+    )
+    b.bias[output] += (standardised - b.bias[output]) / _BIAS_MEMORY
+    b.misfit[output] += (standardised * b.latest[output] - b.misfit[output]) / _MISFIT_MEMORY
+    b.latest[output] = standardised
+    if abs(innovation) <= f.gate[output] or squared <= _GATE_DEVIATIONS**2:
+        b.streak[output] = 0
+    else:
+        side = 1 if innovation > 0 else -1
+        b.streak[output] = side + (b.streak[output] if b.streak[output] * side > 0 else 0)
+        b.doubted[output] = abs(b.streak[output]) < _PERSISTS
 
 
 @lean
-def update(f: Filter, advance: bool, previous: Floats, now: Floats, outputs: Floats) -> int:
-    """One sample. Returns how many readings were doubted, or -1 if the estimate is lost."""
-    size, drivers = len(f.mean), len(f.whole)
+def update(
+    f: Filter, b: Belief, advance: bool, previous: Floats, now: Floats, outputs: Floats
+) -> bool:
+    """Take one sample into `b`. Returns False if the estimate is lost."""
+    size, drivers, (states, drifts) = len(b.mean), len(f.whole), f.directions.shape
     for j in range(drivers):
-        for age in range(len(f.history) - 1, 1, -1):
-            f.history[age, j] = f.history[age - 1, j]
-        f.history[1, j], f.history[0, j] = previous[j], now[j]
+        for age in range(len(b.history) - 1, 1, -1):
+            b.history[age, j] = b.history[age - 1, j]
+        b.history[1, j], b.history[0, j] = previous[j], now[j]
     if advance:
-        _place(f, f.transition.point, 1)
-        tape, registers, point, values, slopes = f.transition
-        moved = False  # far enough from the anchor to need new slopes
-        for i in range(len(f.anchor)):
-            moved |= not abs(point[0, i] - f.anchor[i]) <= f.tolerance[i]
-        for i in range(len(f.anchor) if moved else 0):
-            f.anchor[i] = point[0, i]
-        evaluate(tape, registers, point, values, slopes if moved else f.no_slopes)
-        propagate(f.covariance, f.transition.slopes[0], f.process_variance)
+        _place(f, b, f.transition.point, 1)
+        tape, registers, point, values, no_slopes = f.transition
+        moved = False  # far enough from the anchor to need a new Jacobian
+        for i in range(len(b.anchor)):
+            moved |= not abs(point[0, i] - b.anchor[i]) <= f.tolerance[i]
+        for i in range(len(b.anchor) if moved else 0):
+            b.anchor[i] = point[0, i]
+        evaluate(tape, registers, point, values, b.jacobian if moved else no_slopes)
+        propagate(b.covariance, b.jacobian[0], f.process_variance, f.work)
         for i in range(size):
-            f.mean[i] = f.transition.values[0, i]
+            b.mean[i] = values[0, i]
 
-    _place(f, f.measurement.point, 0)
+    _place(f, b, f.measurement.point, 0)
     evaluate(*f.measurement)
-    surprises, doubts, jumped, lost = f.measurement.values[0], 0, False, False
-    for i in range(len(surprises)):
-        surprises[i] = outputs[i] - surprises[i]
-        if np.isfinite(surprises[i]):
-            if _doubts(f, i, surprises[i]):
-                surprises[i], doubts = np.nan, doubts + 1
-            jumped |= abs(f.streak[i]) == _PERSISTS
-            lost |= abs(f.streak[i]) > _LOST_READINGS
+    used, jumped, lost = f.measurement.values[0], False, False
+    for i in range(len(used)):
+        b.innovations[i], b.doubted[i], b.log_likelihoods[i] = outputs[i] - used[i], False, 0.0
+        if np.isfinite(b.innovations[i]):
+            _weigh(f, b, i)
+            jumped |= abs(b.streak[i]) == _PERSISTS
+            lost |= abs(b.streak[i]) > _LOST_READINGS
+        used[i] = np.nan if b.doubted[i] else b.innovations[i]
     for i in range(size if jumped else 0):
         for j in range(size):
-            f.covariance[i, j] += f.jump[i, j]
-    correct(f.mean, f.covariance, f.measurement.slopes[0], surprises, f.noise_variance)
+            b.covariance[i, j] += b.jump[i, j]
+        if i >= size - drifts:  # a wrong load would otherwise pass for one jump after another
+            b.covariance[i, i] += b.mean[i] ** 2
+    correct(b.mean, b.covariance, f.measurement.slopes[0], used, f.noise_variance, f.work)
 
-    states, drifts = f.directions.shape
     for i in range(states):
-        f.estimate[0, i], f.estimate[1, i] = f.mean[i], 0.0
+        b.estimate[0, i], b.estimate[1, i] = b.mean[i], 0.0
         for j in range(drifts):
-            f.estimate[1, i] += f.directions[i, j] * f.mean[size - drifts + j]
-        lost |= not np.isfinite(f.estimate[0, i] + f.estimate[1, i])
-        lost |= not abs(f.covariance[i, i]) < (_LOST_SCALES * f.scale[i]) ** 2
-    return -1 if lost else doubts
+            b.estimate[1, i] += f.directions[i, j] * b.mean[size - drifts + j]
+        lost |= not np.isfinite(b.estimate[0, i] + b.estimate[1, i])
+        lost |= not abs(b.covariance[i, i]) < (_LOST_SCALES * f.scale[i]) ** 2
+    return not lost

@@ -9,7 +9,14 @@ from mbctl.models.sampled import Sampled
 class Tracker(Protocol):
     """One run of an estimator. It sees each sample once, in order.
 
-    It may have an attribute `doubted`: the outputs, by position, whose last reading it left out.
+    It may also have:
+
+    - `state()` and `restore(saved)`, in plain data. Without them, a restored controller starts it
+      anew.
+    - `filter`: the `KalmanTracker` that `update` gives each sample to. The controller starts that
+      filter at rest, and corrects it when an input turns out to be stuck.
+    - `doubted`: the outputs, by position, whose last reading it left out. This counts only where
+      there is no `filter`.
     """
 
     def update(self, previous: Floats, drivers: Floats, outputs: Floats) -> Floats:

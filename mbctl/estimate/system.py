@@ -19,6 +19,7 @@ _UNKNOWN_NOISE = 0.03  # output scales, for a model that was not fitted
 _LEAST_NOISE = 1e-5  # output scales; the covariance loses its digits below this
 _MEASURED_GAIN = 0.15  # the share of a step's error that is taken for drift
 _FIRST_DRIFT = 3.0  # noise units: how far off a model may be when a run begins
+_STILL = 1e6  # how much less a plant at rest moves than its state and its load are in doubt
 
 
 def sensor_noise(model: Model, given: Mapping[str, float]) -> Floats:
@@ -44,7 +45,7 @@ class System:
         self.sampled, self.noise = sampled, noise
         model = sampled.model
         drifts = Drift.of(sampled, noise)
-        response = drifts.response if drift else np.zeros(0)
+        self._response = response = drifts.response if drift else np.zeros(0)
         self.directions = drifts.directions[:, : len(response)]
         self._sizes = model.sizes[0], sampled.output_taps.size, len(response)
         speed, state_noise = 1 / response, model.state_noise
@@ -67,11 +68,11 @@ class System:
 
         def function(ops: Ops, z: Vector, u: Vector, theta: Vector) -> Vector:
             x, past, drifts = self._parts(ops, z)
-            push = ops.product(theta, len(model.parameters), self._sizes[0], drifts)
+            push = ops.product(theta, len(sampled.parameters), self._sizes[0], drifts)
             past = sampled.output_taps.shifted(ops, model.equations.output(ops, x, u, theta), past)
             return ops.concat([sampled.advance(ops, x, u, theta) + push, past, drifts])
 
-        theta = np.concatenate([model.parameters, self.directions.ravel()])
+        theta = np.concatenate([sampled.parameters, self.directions.ravel()])
         return record(function, (sum(self._sizes), model.sizes[1]), theta)
 
     @cached_property
@@ -87,16 +88,56 @@ class System:
 
     def prior(self, drivers: Floats) -> tuple[Floats, Floats]:
         """The mean and covariance of z before any reading: anywhere near the steady state."""
-        model = self.sampled.model
-        n, past, drifts = self._sizes
-        x = steady_states(model, drivers[None])[0]
-        y, slopes = linearise(model.output_tape, np.concatenate([x, drivers])[None], n)
-        lengths = self.sampled.output_taps.lengths
-        root = np.zeros((n + past + drifts, n + drifts))
-        root[: n + past, :n] = np.vstack([np.eye(n), slopes[0].repeat(lengths, 0)])
-        root[:, :n] *= model.state_spread.scale
-        root[n + past :, n:] = _FIRST_DRIFT * np.eye(drifts)
-        return np.concatenate([x, y[0].repeat(lengths), np.zeros(drifts)]), root @ root.T
+        model, drifts = self.sampled.model, self._sizes[2]
+        mean = np.r_[steady_states(model, drivers[None])[0], np.zeros(drifts)]
+        deviations = np.r_[model.state_spread.scale, np.full(drifts, _FIRST_DRIFT)]
+        return self._with_past(mean, np.diag(deviations), drivers)
+
+    def at_rest(
+        self, near: Floats, drivers: Floats, outputs: Floats
+    ) -> tuple[Floats, Floats] | None:
+        """The mean and covariance of z on a plant that is at rest under an unknown load.
+
+        The mean is found from the state `near`, and gives `outputs` where they are not NaN. The
+        covariance lies along the steady states, so that a reading moves the load with the state.
+        Returns None if the system has no drifts, or the model is not finite on the way.
+        """
+        model, (n, _, drifts) = self.sampled.model, self._sizes
+        if not drifts:
+            return None
+        scale, output_scale = model.state_spread.scale, model.output_spread.scale
+        # A unit of load moves the state by about one scale in the plant's response time.
+        pushes = np.linalg.norm(self.directions / scale[:, None], axis=0)
+        units, read = np.r_[scale, 1 / (pushes * self._response)], ~np.isnan(outputs)
+        mean = np.r_[near, np.zeros(drifts)]
+        for iteration in range(20):
+            point = np.r_[mean[:n], drivers][None]
+            (after,), (a,) = linearise(self.sampled.advance_tape, point, n)
+            (y,), (c,) = linearise(model.output_tape, point, n)
+            if not np.isfinite(after.sum() + a.sum() + y.sum() + c.sum()):
+                return None
+            motion = np.hstack([a - np.eye(n), self.directions]) * units / scale[:, None]
+            seen = np.hstack([c, np.zeros((len(c), drifts))]) * units / output_scale[:, None]
+            errors = np.r_[
+                (after + self.directions @ mean[n:] - mean[:n]) / scale,
+                ((y - outputs) / output_scale)[read],
+            ]
+            step = np.linalg.lstsq(np.vstack([motion, seen[read]]), errors, rcond=1e-8)[0]
+            longest = np.abs(step).max()
+            mean -= units * step / max(longest / 2**iteration, 1.0)
+            if longest < 1e-9:
+                break
+        _, speeds, axes = np.linalg.svd(motion)
+        deviations = 1 / np.hypot(1, _STILL * np.r_[speeds, np.zeros(drifts)])
+        return self._with_past(mean, units[:, None] * axes.T * deviations, drivers)
+
+    def _with_past(self, mean: Floats, root: Floats, drivers: Floats) -> tuple[Floats, Floats]:
+        """From the mean of (state, drifts) and a root of their covariance, to those of z."""
+        n, lengths = self._sizes[0], self.sampled.output_taps.lengths
+        point = np.r_[mean[:n], drivers][None]
+        (y,), (slopes,) = linearise(self.sampled.model.output_tape, point, n)
+        root = np.vstack([root[:n], (slopes @ root[:n]).repeat(lengths, 0), root[n:]])
+        return np.r_[mean[:n], y.repeat(lengths), mean[n:]], root @ root.T
 
     def _parts(self, ops: Ops, z: Vector) -> list[Vector]:
         parts = np.split(np.arange(sum(self._sizes)), np.cumsum(self._sizes)[:-1])

@@ -25,6 +25,10 @@ class Ensemble(Equations, frozen=True, kw_only=True, tag="ensemble"):
     def parameter_count(self) -> int:
         return sum(member.parameter_count for member in self.members)
 
+    @property
+    def extrapolates(self) -> bool:
+        return all(member.extrapolates for member in self.members)
+
     def field(self, ops: Ops, x: Vector, u: Vector, theta: Vector) -> Vector:
         return ops.concat([m.field(own, x, u, theta) for m, own, x in self._parts(ops, x)])
 

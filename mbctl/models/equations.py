@@ -44,6 +44,11 @@ class Equations(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
         """True if there is a `field`; otherwise `step` is a map over the model's sample time."""
         return True
 
+    @property
+    def extrapolates(self) -> bool:
+        """True if their form holds beyond the data: they are linear, or a person wrote them."""
+        return True
+
     def field(self, ops: Ops, x: Vector, u: Vector, theta: Vector) -> Vector:
         """dx/dt."""
         raise NotImplementedError

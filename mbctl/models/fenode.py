@@ -82,6 +82,10 @@ class FeNode(Equations, frozen=True, kw_only=True, tag="fe-node"):
         return len(self.centre) - self.states
 
     @property
+    def extrapolates(self) -> bool:
+        return self.degree == 1 and not (self.extra_terms or self.hidden or self.limits)
+
+    @property
     def terms(self) -> tuple[Term, ...]:
         return all_terms(len(self.centre), self.degree) + self.extra_terms
 

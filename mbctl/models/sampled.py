@@ -11,10 +11,11 @@ import numpy as np
 
 from mbctl.arrays import Floats, Ints
 from mbctl.errors import InputError
-from mbctl.models.compiled.machine import Tape
+from mbctl.models.compiled.machine import Tape, linearise
 from mbctl.models.compiled.record import record
 from mbctl.models.model import Model
 from mbctl.models.ops import Ops, Vector, casadi_ops, torch_ops
+from mbctl.models.spread import Spread
 from mbctl.models.timeline import step_counts
 
 MOST_SUBSTEPS = 1000
@@ -76,6 +77,7 @@ class Sampled:
                 f"of {model.dt:g} s, not {dt!r}"
             )
         self.model, self.dt = model, dt
+        self.parameters = model.parameters  # the theta that `advance` takes
         self.substeps = int(step_counts(np.array([dt]), model.dt, model.equations.continuous)[0])
         self.driver_taps = Taps.of(model.driver_delays, dt)
         self.output_taps = Taps.of(model.output_delays, dt)
@@ -88,7 +90,19 @@ class Sampled:
 
     @cached_property
     def advance_tape(self) -> Tape:
-        return record(self.advance, self.model.sizes[:2], self.model.parameters)
+        return record(self.advance, self.model.sizes[:2], self.parameters)
+
+    def usual_jacobians(self, count: int = 64) -> Floats:
+        """(count, states, states + drivers): of `advance`, at points in the middle of the data."""
+        usual = Spread.joined(self.model.state_spread, self.model.driver_spread)
+        offsets = np.random.default_rng(0).uniform(-1, 1, (count, len(usual.scale)))
+        points = np.clip(usual.centre + usual.scale * offsets, usual.lower, usual.upper)
+        return linearise(self.advance_tape, points, len(usual.scale))[1]
+
+    @property
+    def as_fitted(self) -> Sampled:
+        """Without whatever a subclass changes beyond the model's data."""
+        return self
 
     @property
     def states(self) -> int:
@@ -119,7 +133,7 @@ class Sampled:
 
         ops = casadi_ops()
         x, u = casadi.MX.sym("x", self.states), casadi.MX.sym("u", self.model.sizes[1])
-        theta = ops.constant(self.model.parameters)
+        theta = ops.constant(self.parameters)
         return (
             casadi.Function("step", [x, u], [self.step(ops, x, u, theta)], ["x", "u"], ["next_x"]),
             casadi.Function("output", [x, u], [self.output(ops, x, u, theta)], ["x", "u"], ["y"]),
@@ -129,7 +143,7 @@ class Sampled:
         import torch
 
         ops, sizes = torch_ops(device), ((self.states,), (self.model.sizes[1],))
-        theta = ops.constant(self.model.parameters)
+        theta = ops.constant(self.parameters)
 
         def call(function: Callable[..., Vector], x: Any, u: Any) -> Vector:
             x, u = (torch.as_tensor(each, dtype=theta.dtype, device=device) for each in (x, u))

@@ -23,28 +23,45 @@ Content = TypeVar("Content")
 
 def write_document(path: PathLike, kind: str, content: Any) -> None:
     """Write dataclasses, structs and arrays as a file that says it holds a `kind`."""
-    plain = msgspec.to_builtins(content, enc_hook=lambda array: array.tolist())
-    text = json.dumps({"format": FORMAT, "mbctl": VERSION, kind: plain})
+    text = encoded(kind, content)
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MEMBER), text, zipfile.ZIP_DEFLATED)
+
+
+def encoded(kind: str, content: Any) -> str:
+    plain = msgspec.to_builtins(content, enc_hook=lambda array: array.tolist())
+    return json.dumps({"format": FORMAT, "mbctl": VERSION, kind: plain})
 
 
 def read_document(path: PathLike, kinds: Mapping[str, type[Content]]) -> Content:
     """Read a file that holds one of `kinds`, and check it against that kind's type."""
     try:
         with zipfile.ZipFile(path) as archive, archive.open(_MEMBER) as member:
-            document = json.loads(member.read(_LARGEST))
-        if document["format"] <= FORMAT:
-            (kind,) = kinds.keys() & document.keys()
-            return msgspec.convert(document[kind], kinds[kind], dec_hook=_array)
+            text = member.read(_LARGEST)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     except (zipfile.BadZipFile, zlib.error, *_MALFORMED) as error:
-        raise InputError(f"{path} is damaged or is not an mbctl model file ({error})") from error
+        raise _damaged(path, error) from error
+    return decoded(text, kinds, path)
+
+
+def decoded(text: str | bytes, kinds: Mapping[str, type[Content]], source: PathLike) -> Content:
+    """The inverse of `encoded`. Messages say that the text came from `source`."""
+    try:
+        document = json.loads(text)
+        if document["format"] <= FORMAT:
+            (kind,) = kinds.keys() & document.keys()
+            return msgspec.convert(document[kind], kinds[kind], dec_hook=_array)
+    except _MALFORMED as error:
+        raise _damaged(source, error) from error
     raise InputError(
-        f"{path} has file format {document['format']}, from mbctl {document.get('mbctl')}. "
+        f"{source} has file format {document['format']}, from mbctl {document.get('mbctl')}. "
         f"This is mbctl {VERSION}, which reads formats up to {FORMAT}: upgrade it"
     )
+
+
+def _damaged(source: PathLike, error: Exception) -> InputError:
+    return InputError(f"{source} is damaged or is not an mbctl model file ({error})")
 
 
 _MALFORMED = (ValueError, TypeError, LookupError, EOFError, RuntimeError, ArithmeticError)

@@ -1,14 +1,16 @@
 """Multiple shooting in CasADi, solved by IPOPT with exact second derivatives."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import casadi
 import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.controllers.problem import LOWER, PRICE, STIFFNESS, TARGET, UPPER, WEIGHT, Problem
-from mbctl.controllers.situation import Situation
+from mbctl.controllers.situation import Situation, shift
 from mbctl.controllers.solvers.local import LocalSolver
 from mbctl.controllers.solvers.rollouts import Rollouts
 from mbctl.models.ops import casadi_ops
@@ -33,10 +35,23 @@ _OPTIONS = {
 }
 
 
+Result = TypeVar("Result")
+
+
+def _off_the_main_thread(function: Callable[..., Result], *arguments: Any) -> Result:
+    """CasADi runs Python's signal handlers itself, and takes what they raise for a failed solve.
+
+    Handlers run only in the main thread, so with CasADi in another, Ctrl-C reaches the caller.
+    """
+    with ThreadPoolExecutor(1) as worker:
+        return worker.submit(function, *arguments).result()
+
+
 class Ipopt(LocalSolver):
     """The unknowns are each stage's end state and inputs, in units of their scales."""
 
     name = "casadi"
+    remembered = (*LocalSolver.remembered, "_multipliers", "_priced")
     _STARTS = 1
 
     def __init__(self, problem: Problem, situation: Situation) -> None:
@@ -49,16 +64,19 @@ class Ipopt(LocalSolver):
         options = _OPTIONS | {"expand": bool(weights <= _SCALAR_WEIGHTS)}
         if problem.time_budget < math.inf:
             options["ipopt.max_wall_time"] = problem.time_budget / 2
-        programme, self._rows = self._transcribed()
-        self._solver = casadi.nlpsol("mpc", "ipopt", programme, options)
-        self._prices: dict[str, Floats] = {}  # the last plan's multipliers, by stage
+        programme, self._rows = _off_the_main_thread(self._transcribed)
+        self._solver = _off_the_main_thread(casadi.nlpsol, "mpc", "ipopt", programme, options)
+        # The last plan's, by stage: of the unknowns' bounds, and then of the constraints.
+        constraints = model.sizes[0] + len(self._limited)
+        self._multipliers = np.zeros((problem.stages, len(self._scale) + constraints))
+        self._priced = False
         self._checked, self._objective = Rollouts(problem, situation, 2), math.inf
 
     def _transcribed(self) -> tuple[dict[str, Any], Any]:
         problem, situation, ops = self.problem, self.situation, casadi_ops()
         (n, drivers, _), m, stages = problem.model.sizes, len(problem.reach), problem.stages
         x, u = casadi.MX.sym("x", n), casadi.MX.sym("u", drivers)
-        theta = ops.constant(problem.model.parameters)
+        theta = ops.constant(problem.sampled.parameters)
         step = casadi.Function("step", [x, u], [problem.sampled.advance(ops, x, u, theta)])
         row = casadi.Function("row", [x, u], [problem.rows(ops, x, u, theta)])
 
@@ -105,17 +123,16 @@ class Ipopt(LocalSolver):
 
     def _follow(self, deadline: float) -> bool:
         self._next_sample()
-        shifted = {
-            f"{name}0": np.vstack([each[1:], each[-1:]]).ravel()
-            for name, each in self._prices.items()
-        }
-        return self._solve(shifted)
+        shift(self._multipliers)
+        bounds, constraints = np.hsplit(self._multipliers, [len(self._scale)])
+        warm = {"lam_x0": bounds.ravel(), "lam_g0": constraints.ravel()} if self._priced else {}
+        return _off_the_main_thread(self._solve, warm)
 
     def _descend(self, deadline: float) -> bool:
-        return self._solve({})
+        return _off_the_main_thread(self._solve, {})
 
     def _resume(self) -> None:
-        self._prices = {}
+        self._priced = False
 
     def _solve(self, multipliers: dict[str, Floats]) -> bool:
         problem, terms, n = self.problem, self.situation.terms, self.states.shape[1]
@@ -124,22 +141,22 @@ class Ipopt(LocalSolver):
         start = self._scaled(self.states[1:], guess)
         if not np.isfinite(given).all() or not np.isfinite(start).all():
             return False
-        sent = np.arange(problem.stages)[:, None] < problem.delays
+        fixed = terms[:, problem.moves, LOWER] == terms[:, problem.moves, UPPER]
         free, limits = np.full((problem.stages, n), np.inf), {}
         for side, term, sign in (("lb", LOWER, -1), ("ub", UPPER, 1)):
-            levels = np.where(sent, guess, terms[:, problem.inputs, term])
-            moves = np.where(sent, sign * np.inf, terms[:, problem.moves, term])
+            levels = np.where(fixed, guess, terms[:, problem.inputs, term])
+            moves = np.where(fixed, sign * np.inf, terms[:, problem.moves, term])
             limits[f"{side}x"] = self._scaled(sign * free, levels)
             limits[f"{side}g"] = np.hstack([np.zeros_like(free), moves[:, self._limited]]).ravel()
         parameters = casadi.DM(given.tolist())
         result = self._solver(x0=start, p=parameters, **limits, **multipliers)
-        self._prices = {}
+        self._priced = False
         z = result["x"].full().reshape(problem.stages, -1) * self._scale + self._centre
         if self._solver.stats()["success"]:
             self.states[1:], self.rows[:] = z[:, :n], self._rows(result["x"], parameters).full().T
             self.note, self._objective = "", float(result["f"])
-            for name in ("lam_x", "lam_g"):
-                self._prices[name] = result[name].full().reshape(problem.stages, -1)
+            parts = [result[name].full().reshape(problem.stages, -1) for name in ("lam_x", "lam_g")]
+            self._multipliers[:], self._priced = np.hstack(parts), True
         else:  # what IPOPT stopped at may be anything, so it has to beat the guess in a rollout
             checked = self._checked
             checked.inputs[:] = guess, z[:, n:]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from time import perf_counter
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from mbctl.arrays import Floats, Ints
 from mbctl.controllers.problem import TARGET, WEIGHT, Problem
 from mbctl.controllers.situation import Situation, project
 from mbctl.controllers.solvers.rollouts import Rollouts
+from mbctl.memory import Remembers
 from mbctl.models.compiled.jit import bound, lean
 
 _SAMPLES = 48
@@ -29,7 +31,7 @@ def laps(count: int, deadline: float) -> Iterator[int]:
             return
 
 
-class LocalSolver:
+class LocalSolver(Remembers):
     """Keeps a plan in `states` and `rows`, and improves on it at each sample.
 
     At the first sample, and now and then while the plan ends away from the targets, it also
@@ -37,6 +39,7 @@ class LocalSolver:
     """
 
     name: str
+    remembered: ClassVar[tuple[str, ...]] = ("states", "rows", "_warm", "_rng", "_pause", "_wait")
     _STARTS = 2
 
     def __init__(self, problem: Problem, situation: Situation) -> None:

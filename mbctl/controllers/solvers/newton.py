@@ -1,21 +1,36 @@
 """Gauss-Newton multiple shooting: one iteration a sample, or as many as converge."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from mbctl.arrays import Floats, Ints
 from mbctl.controllers.problem import LOWER, UPPER, Problem
 from mbctl.controllers.situation import Situation
 from mbctl.controllers.solvers import iterate, qp
-from mbctl.controllers.solvers.lazy import Lazy, tolerances
+from mbctl.controllers.solvers.lazy import Lazy, Tangents, tolerances
 from mbctl.controllers.solvers.local import LocalSolver, laps
 from mbctl.models.compiled.jit import bound
 
 _ENOUGH = 0.2  # of the promised decrease, for a step to be taken
 
 
+class _WarmStart(NamedTuple):
+    """What one sample's iteration leaves for the next, besides the plan."""
+
+    gaps: Floats
+    slots: Ints
+    side: Ints
+    dynamics: Floats
+    slopes: Floats
+    steps: Tangents
+    rows: Tangents
+
+
 class RealTimeIteration(LocalSolver):
     name = "rti"
+    remembered = (*LocalSolver.remembered, "_warm_start")
     _KEEPS_TANGENTS = True
     _HALVINGS = 4
     _ITERATIONS, _PRECISION = 15, 1e-4  # from a new guess
@@ -30,7 +45,15 @@ class RealTimeIteration(LocalSolver):
         programme.dynamics[:, n:, n + m + 1 : n + 2 * m + 1] = np.eye(m)
         step = Lazy.of(problem.sampled.advance_tape, stages + 1, stages + 1, it.tolerance)
         row = Lazy.of(problem.row_tape, stages, stages + 1, it.tolerance)
-        self._anchors = step.kept.points, row.kept.points
+        self._warm_start = _WarmStart(
+            it.gaps,
+            programme.slots,
+            programme.side,
+            programme.dynamics,
+            programme.slopes,
+            step.kept,
+            row.kept,
+        )
         self._shift = bound(iterate.next_sample, it, programme, situation, step.kept, row.kept)
         self._linearise = bound(iterate.linearise, it, programme, situation, step, row)
         self._usual_sample = bound(iterate.usual_sample, it, programme, situation, step, row)
@@ -47,8 +70,7 @@ class RealTimeIteration(LocalSolver):
 
     def _descend(self, deadline: float) -> bool:
         self.qp.side[:], self.qp.slots[:] = 0, range(len(self.states))
-        for anchors in self._anchors:
-            anchors[:] = np.nan
+        self._warm_start.steps.points[:] = self._warm_start.rows.points[:] = np.nan
         self._linearise()
         gain = math.inf
         for _ in laps(self._ITERATIONS, deadline):

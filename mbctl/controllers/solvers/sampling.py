@@ -7,19 +7,21 @@ from mbctl.controllers.problem import Problem
 from mbctl.controllers.situation import Situation
 from mbctl.controllers.solvers.local import laps
 from mbctl.controllers.solvers.rollouts import Rollouts
+from mbctl.memory import Remembers
 
 _SAMPLES, _ELITES = 96, 8
 _ROUNDS, _FIRST_ROUNDS = 4, 20
 _BANK = 2048  # shapes of noise that are drawn once, as drawing costs more than a rollout
 
 
-class CrossEntropy:
+class CrossEntropy(Remembers):
     """Each round keeps the best few plans and samples the next from three families: around their
     mean with their spread; one of them nudged over a stretch of the horizon, at any scale, which
     is what steadies an unstable plant; and one of them with a stretch replaced by a bang-bang plan.
     """
 
     note = ""
+    remembered = ("_rng", "_elites", "_kept")
 
     def __init__(self, problem: Problem, situation: Situation) -> None:
         self._situation, self._sampled = situation, Rollouts(problem, situation, _SAMPLES)
@@ -39,14 +41,14 @@ class CrossEntropy:
         self._nudges = self._noise * stretch * self._width * least ** rng.random((_BANK, 1, 1))
         stretch |= (along >= 0) & (rng.random((_BANK, 1, 1)) < 0.3)
         self._patches = np.where(stretch, self._sampled.bang_bang(rng, _BANK), np.nan)
+        self._elites = np.zeros((_ELITES, stages, m))
         self.reset()
 
     def reset(self) -> None:
-        self._rng = np.random.default_rng(1)
-        self._elites: Floats | None = None
+        self._rng, self._kept = np.random.default_rng(1), 0
 
     def solve(self, deadline: float) -> Floats | None:
-        sampled, elites = self._sampled, self._elites
+        sampled, elites = self._sampled, self._elites[: self._kept] if self._kept else None
         if elites is None:
             sampled.inputs[:] = sampled.bang_bang(self._rng, _SAMPLES)
             sampled.inputs[0] = self._situation.drivers[1:, : len(self._width)]
@@ -59,7 +61,7 @@ class CrossEntropy:
             order = np.unique(sampled.costs, return_index=True)[1][:_ELITES]
             elites = sampled.inputs[order]
         solved = sampled.costs[order[0]] < np.inf
-        self._elites = elites if solved else None
+        self._elites[: len(order)], self._kept = elites, len(order) if solved else 0
         return sampled.rows[:, order[0]] if solved else None
 
     def _draw(self, elites: Floats) -> Floats:

@@ -37,7 +37,7 @@ class GradientShooting(LocalSolver):
                 f"the solver 'shooting' takes {MOST_UNKNOWNS} inputs times steps at most, "
                 f"not {stages * m}: use 'rti'"
             )
-        self._ops, self._theta = torch_ops(), torch.tensor(problem.model.parameters)
+        self._ops, self._theta = torch_ops(), torch.tensor(problem.sampled.parameters)
         self._tried, self._objective = Rollouts(problem, situation, len(_LENGTHS)), math.inf
         # How the inputs at stages -1 to `stages` depend on the unknowns.
         levels = torch.eye(stages * m, dtype=torch.float64).reshape(stages, m, -1)

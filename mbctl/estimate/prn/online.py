@@ -6,17 +6,20 @@ from mbctl.arrays import Floats
 from mbctl.estimate.kalman import KalmanFilter
 from mbctl.estimate.prn.network import Network
 from mbctl.estimate.prn.sequences import Sequences
+from mbctl.memory import Remembers
 from mbctl.models.compiled.machine import linearise
 from mbctl.models.model import Model
 from mbctl.models.sampled import Sampled
 
 
-class WindowTracker:
+class WindowTracker(Remembers):
     """The network gives the outputs now, and the reference's state is moved to agree with them.
 
     The reference is the controller's model under the Kalman filter, which is the smoother's causal
     half. A form with no correction for drift hides the readings from the filter.
     """
+
+    remembered = ("_filter", "_drivers", "_reference", "_residuals", "_samples")
 
     def __init__(
         self, sampled: Sampled, trained_on: Model, network: Network, gains: Floats
@@ -24,6 +27,7 @@ class WindowTracker:
         self._model = model = sampled.model
         self._network, self._gains, self._form = network, gains, network.form
         self._filter = KalmanFilter().start(sampled)
+        self.filter = self._filter if self._form.corrected else None
         self._level, self._pace = trained_on.output_spread.centre, sampled.dt / trained_on.dt
         self._driver_lags, self._output_lags = (
             np.round(np.maximum(delays, 0) / trained_on.dt).astype(np.int64)
@@ -34,13 +38,12 @@ class WindowTracker:
         # One row a node of the trained network, the newest last.
         self._drivers = np.zeros((rows, m))
         self._reference, self._residuals = np.zeros((rows, p)), np.full((rows, p), np.nan)
-        self._samples, self.doubted = 0, list[int]()
+        self._samples = 0
 
     def update(self, previous: Floats, drivers: Floats, outputs: Floats) -> Floats:
         model, (n, m, p) = self._model, self._model.sizes
         shown = outputs if self._form.corrected else np.full(p, np.nan)
         estimate = self._filter.update(previous, drivers, shown).copy()
-        self.doubted = self._filter.doubted
 
         nodes = round(self._samples * self._pace) - round((self._samples - 1) * self._pace)
         nodes = min(nodes, len(self._drivers)) if self._samples else len(self._drivers)
@@ -54,7 +57,7 @@ class WindowTracker:
         (expected,), (slopes,) = linearise(model.output_tape, point, n)
         _append(self._reference, expected if self._form.reference else self._level, nodes)
         _append(self._residuals, np.full(p, np.nan), nodes)
-        read = np.setdiff1d(np.flatnonzero(np.isfinite(outputs)), np.array(self.doubted, int))
+        read = np.flatnonzero(np.isfinite(outputs) & ~self._filter.belief.doubted)
         sources = -1 - self._output_lags[read], read
         self._residuals[sources] = outputs[read] - self._reference[sources]
 

@@ -1,0 +1,36 @@
+"""A learned model beyond the range of its data."""
+
+import numpy as np
+
+from mbctl.models.model import Model
+from mbctl.models.ops import Ops, Vector
+from mbctl.models.sampled import Sampled
+from mbctl.models.spread import Spread
+
+
+class Continued(Sampled):
+    """With z = (x, u) and c the nearest point in the data's range, x+ = step(c) + J (z - c).
+
+    Out there a polynomial may reverse its gain and a network loses it. J is the mean Jacobian over
+    the middle of the data, because the tangent at the edge is the one that a fit knows least.
+    """
+
+    def __init__(self, model: Model, dt: float) -> None:
+        super().__init__(model, dt)
+        self._range = Spread.joined(model.state_spread, model.driver_spread).widened()
+        self._as_fitted = Sampled(model, dt)
+        jacobian = self._as_fitted.usual_jacobians().mean(0)
+        self.parameters = np.concatenate([model.parameters, jacobian.ravel()])
+
+    @property
+    def as_fitted(self) -> Sampled:
+        return self._as_fitted
+
+    def advance(self, ops: Ops, x: Vector, u: Vector, theta: Vector) -> Vector:
+        z, (lower, upper), n = ops.concat([x, u]), self._range, self.model.sizes[0]
+        known = ops.apply(
+            "minimum", ops.apply("maximum", z, ops.constant(lower)), ops.constant(upper)
+        )
+        parts = ops.take(known, range(n)), ops.take(known, range(n, len(lower)))
+        beyond = ops.product(theta, len(self.model.parameters), n, z - known)
+        return super().advance(ops, *parts, theta) + beyond
