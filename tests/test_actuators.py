@@ -175,7 +175,7 @@ def test_the_other_inputs_take_over(seed, told):
         step=lambda k, mpc, reading: mpc.step(reading, manual=["u0"] if told and k < 400 else []),
     )
     assert np.abs(run.y[200:400] - 0.5).max() < 0.05
-    assert np.abs(run.y[400:500] - 0.5).max() < (0.05 if told else 0.5)
+    assert np.abs(run.y[400 if told else 470 : 500] - 0.5).max() < 0.05
     assert events(run.moves[399:400]) == (set() if told else {("not_following", "u0")})
     assert run.moves[-1].ok and np.ptp(run.moves[399].plan["u0"]) == 0
 
@@ -193,10 +193,37 @@ def test_every_solver_plans_around_a_manual_input(solver):
     assert mpc.step({"u0": 0.1, "u1": 0.2}, manual=["u0", "u1"]).inputs == {"u0": 0.1, "u1": 0.2}
 
 
-def test_a_stuck_input_does_not_wind_up():
+def test_a_valve_that_comes_free_is_called_back_at_once():
+    """Its command has gone to the limit, and only the readback shows that it was never there."""
     site = SITES[0]
-    mpc = mbctl.MPC(site.model(), **confined(site, 10) | {"targets": {"y0": 0.3}})
-    run = close(site, mpc, 1000, actuator=stuck_until(800))
-    assert np.abs(run.commands).max() < 3 and np.abs(run.y[800:]).max() < 1
-    assert events(run.moves[799:800]) == {("not_following", "u0"), ("out_of_reach", "y0")}
-    assert run.moves[-1].ok and run.y[-1, 0] == pytest.approx(0.3, abs=0.04)
+    settings = {"targets": {"y0": 0.3}, "limits": {"u0": (-3, 3)}}
+    read, unread = (
+        close(site, mbctl.MPC(site.model(), **settings), 700, actuator=stuck_until(500), readback=r)
+        for r in (lambda k, u: u, lambda k, u: np.nan if k else u)
+    )
+    assert np.abs(read.y[500:] - 0.3).max() < 0.5 * np.abs(unread.y[500:] - 0.3).max()
+    assert events(read.moves[499:500]) == {("not_following", "u0"), ("out_of_reach", "y0")}
+    assert read.moves[-1].ok and read.y[-1, 0] == pytest.approx(0.3, abs=0.04)
+
+
+def test_a_sound_valve_that_looks_stuck_is_not_given_up():
+    """Under a load that ramps, the command keeps moving and the output stands still."""
+    site = SITES[0]
+    settings, ramp = confined(site, 4), lambda k: max(k - 50, 0) / 500
+    frozen, sound = (
+        close(site, mbctl.MPC(site.model(), **settings), 900, load=ramp, readback=r)
+        for r in (lambda k, u: 0, lambda k, u: u)
+    )
+    assert any("u0 is not following its command;" in move.status for move in frozen.moves)
+    np.testing.assert_allclose(frozen.commands, sound.commands, atol=0.01)
+
+
+def test_a_switch_is_named_if_its_readback_is_dead_but_not_if_it_is_late():
+    site, past = SITES[0], [0.0]
+    target = 0.4 * site.b[0, 0] / -site.a[0, 0]
+
+    def named(readback):
+        mpc = mbctl.MPC(site.model(), targets={"y0": target}, levels={"u0": [0, 1]}, horizon=10)
+        return ("not_following", "u0") in events(close(site, mpc, 400, readback=readback).moves)
+
+    assert named(lambda k, u: 0) and not named(lambda k, u: past.append(u) or past[-2])

@@ -79,11 +79,27 @@ def test_a_plant_in_motion_is_not_taken_to_be_at_rest_for_long():
         assert k < 5 or move.plan["y0"][-1] == pytest.approx(0, abs=0.02)
 
 
-def test_an_output_that_is_never_read_is_not_assumed_to_be_on_target_for_ever():
-    mpc = mbctl.MPC(ONE.model(), targets={"y0": 0.5})
+def test_an_output_with_no_sensor_is_not_assumed_to_be_on_target_for_ever():
+    mpc = mbctl.MPC(ONE.model(noise=np.zeros(1)), targets={"y0": 0.5})
     run = close(ONE, mpc, 200, sensor=lambda k, y: y * np.nan)
     assert run.y[-1, 0] == pytest.approx(0.5, abs=0.01)
     assert events(run.moves[-1:]) == {("unread", "y0")}
+
+
+def test_a_first_laboratory_result_may_take_its_time():
+    hooks = {"rest": 1.5, "noise": 0, "sensor": lambda k, y: y if k == 150 else y * np.nan}
+    run = close(ONE, mbctl.MPC(ONE.model(), **on_target(ONE)), 200, **hooks)
+    assert np.abs(run.commands - 1.5).max() < 1e-6
+
+
+def test_a_valve_that_rests_on_its_limit_may_read_just_past_it():
+    mpc = mbctl.MPC(TWO.model(), **on_target(TWO, limits={"u0": (1.51, 2)}))
+    assert np.abs(close(TWO, mpc, 60, rest=1.5, noise=0).commands - 1.5).max() < 0.02
+
+
+def test_an_exact_state_that_is_a_little_off_target_gets_a_little_move():
+    mpc = mbctl.MPC(TWO.model(**MEASURED), targets={"y0": 0.03, "y1": 0})
+    assert np.abs(close(TWO, mpc, 60, rest=1.5, noise=0).commands - 1.5).max() < 0.15
 
 
 def test_narrowed_limits_are_approached_at_the_full_rate():

@@ -148,6 +148,8 @@ def test_a_time_budget_stops_the_iterations(monkeypatch):
         (lambda: controller(rate_limits=1), "rate_limits must be a dict"),
         (lambda: controller(limits=(0, 1)), "limits must be a dict"),
         (lambda: controller(estimator="kalman"), "estimator must be a KalmanFilter"),
+        (lambda: controller(estimator=mbctl.KalmanFilter), "write KalmanFilter()"),
+        (lambda: controller(limits={"u0": (np.nan, 1)}), "None for an open side"),
         (lambda: mbctl.KalmanFilter(noise=0.1), "noise must be a dict"),
         (lambda: controller().step([70, 50]), "reading must be a dict"),
         (lambda: controller().step({}, manual={"u0": False}), "manual must be a list"),

@@ -12,13 +12,14 @@ from mbctl.controllers.events import Flag, raised
 from mbctl.controllers.move import Details, Move
 from mbctl.controllers.observer import Observer
 from mbctl.controllers.planner import Planner, SolverKind
-from mbctl.controllers.problem import WEIGHT, Problem
+from mbctl.controllers.problem import Problem
 from mbctl.controllers.review import SIDES, Review, review
 from mbctl.controllers.safety.actuators import Actuators, locate, suspects
 from mbctl.controllers.safety.guard import Guard, command, commit
 from mbctl.controllers.safety.readings import Screen, screen
-from mbctl.controllers.state import ACTING, STUCK, UNDECIDED, Sample, State
-from mbctl.controllers.steady import attainable, implied_inputs
+from mbctl.controllers.start import assume_the_past, outputs_at_rest
+from mbctl.controllers.state import ACTING, STUCK, Sample, State
+from mbctl.controllers.steady import attainable
 from mbctl.errors import InputError
 from mbctl.memory import Remembers, plain
 from mbctl.models.compiled.jit import bound, lean
@@ -30,7 +31,8 @@ class Loop(Remembers):
     """Each kernel is bound to its constants, the state and the sample, and to nothing else.
 
     While an input is stuck there are two plans. The other inputs follow `_takeover`, which does
-    without it. It is still sent what `planner` wants of it, so that it acts rightly once it moves.
+    without it. It is still commanded by `planner` as if it acted: under a load that ramps, a sound
+    valve with a frozen readback looks exactly like a stuck one, and must not be given up.
     """
 
     remembered = ("_state", "observer", "planner")
@@ -47,7 +49,6 @@ class Loop(Remembers):
 
         ranges, standards = Screen.of(problem), Review.of(problem)
         plan, belief = self.planner.plan, observer.filter.belief
-        self._tolerance = standards.tolerance
         self._take = Arguments(problem, ranges, state, sample).take
         self._screen = bound(screen, ranges, state, sample)
         self._locate = bound(locate, Actuators.of(problem), state, sample)
@@ -93,7 +94,9 @@ class Loop(Remembers):
         sample, planner = self._sample, self.planner
         self._take(reading, targets, forecast, manual)
         if starts := self._screen():
-            self._assume_the_past()
+            if not self.has_aim:
+                raise InputError(NO_AIM)
+            assume_the_past(self.problem, self._state, sample)
         astray = self._locate()
 
         try:
@@ -107,7 +110,7 @@ class Loop(Remembers):
             events, self._takeover = planner.fall_back("estimator_failed", error), None
         else:
             if astray and len(stuck := np.flatnonzero(self._state.actuators["verdict"] == STUCK)):
-                events = planner.renew(self.observer.probing(estimate, stuck), deadline)
+                events = planner.renew(self.observer.if_acting(estimate, stuck), deadline)
                 planner = self._takeover = self._takeover or self._new_planner(holds_stuck=True)
                 events = planner.renew(estimate, deadline) or events
             else:
@@ -123,58 +126,18 @@ class Loop(Remembers):
         inputs = dict(zip(self._inputs, sample.commands.tolist(), strict=True))
         return Move(inputs, events, partial(_details, self.problem, *copies))
 
-    def _assume_the_past(self) -> None:
-        """Take each driver to have long been where it is first read.
-
-        An unread disturbance is at its usual value, and an unread input where the outputs imply.
-        """
-        problem, state, m = self.problem, self._state, len(self._inputs)
-        if not self.has_aim:
-            raise InputError(NO_AIM)
-        read = state.sensors["last"][: state.history.shape[1]]
-        drivers = np.where(np.isnan(read), problem.model.driver_spread.centre, read)
-        state.sensors["assumed"][m : len(read)] = np.isnan(read[m:])
-        state.history[:, m:] = drivers[m:]
-        if not state.clock["started"][0]:
-            bounds = np.where(np.isnan(read[:m]), problem.bounds, read[:m])
-            drivers[:m] = np.clip(drivers[:m], *bounds)
-            if np.isnan(read[:m]).any() and np.isfinite(self._outputs).any():
-                drivers[:m] = implied_inputs(problem, self._outputs, drivers, bounds)
-            state.history[:, :m] = drivers[:m]
-
     def _start(self) -> Floats:
-        """A plant whose inputs are known may be at rest, with each unread output on its target."""
-        problem, state, sample = self.problem, self._state, self._sample
-        m, p = len(self._inputs), len(self._outputs)
-        inputs_known = state.clock["started"][0] or np.isfinite(sample.values[:m]).any()
-        state.clock["started"], state.clock["restart"] = True, False
-        state.actuators["astray"][state.actuators["verdict"] == UNDECIDED] = 0
-        if not inputs_known:
-            return self.observer.start(sample.drivers, self._outputs, None, False)
-        sensors, targets = state.sensors[-p:], self._aims(stage=0)
-        awaited = np.isnan(sensors["last"]) & (sample.flags[-p:] & Flag.OVERDUE == 0)
-        sensors["assumed"] = awaited & np.isfinite(targets)
-        rest = np.where(awaited, targets, sensors["last"])
-
-        # A readback outside its limits may be false. And where the state is measured, the second
-        # reading settles it all, so rest is presumed only if the plant has been held on target.
-        likely = ((state.actuators["command"] == state.history[0, :m]) | sample.manual).all()
-        if problem.model.state_is_measured:
-            likely &= not (problem.own or (np.abs(rest - targets) > self._tolerance).any())
-        return self.observer.start(sample.drivers, self._outputs, rest, bool(likely))
-
-    def _aims(self, stage: int) -> Floats:
-        """The outputs' targets, with NaN for one that has none or no weight."""
-        p = len(self._outputs)
-        return np.where(self.problem.terms[:p, WEIGHT] > 0, self._state.targets[stage, :p], np.nan)
+        rest, likely = outputs_at_rest(self.problem, self._state, self._sample)
+        self._state.clock["started"], self._state.clock["restart"] = True, False
+        return self.observer.start(self._sample.drivers, self._outputs, rest, likely)
 
     def _weigh(self) -> Floats:
         state, sample = self._state, self._sample
-        estimate, stuck = self.observer.weigh(
+        estimate, verdicts = self.observer.weigh(
             sample.acted, sample.drivers, self._outputs, suspects(state)
         )
-        for j in stuck:
-            state.actuators["verdict"][j] = STUCK if stuck[j] else ACTING
+        for j, stuck in verdicts.items():
+            state.actuators["verdict"][j] = STUCK if stuck else ACTING
         return estimate
 
     def _check_reach(self, planner: Planner) -> None:
@@ -184,8 +147,7 @@ class Loop(Remembers):
         coming = planner.situation.drivers[-1]
         reachable = attainable(
             problem,
-            self._aims(stage=-1),
-            self._tolerance,
+            problem.aims(state.targets[-1]),
             outputs=planner.plan[0, :p],
             drivers=coming,
             bounds=np.where(fixed, coming[: len(fixed)], sample.bounds),

@@ -115,6 +115,8 @@ class MPC:
         )
         self._estimator = estimator or KalmanFilter()
         require_kind(Estimator, "a KalmanFilter() or a reconstructor", estimator=self._estimator)
+        if isinstance(estimator, type):
+            raise InputError(f"estimator must be an instance: write {estimator.__name__}()")
         if discrete := _copied(levels=levels)["levels"]:
             model = with_levels(model, discrete)
         sampled = _sampled(model, model.dt if dt is None else dt, explore)

@@ -8,7 +8,7 @@ predicts the outputs better takes the lead: a sequential likelihood-ratio test.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -28,16 +28,15 @@ _DECISIVE, _CERTAIN = 7.0, 50.0
 _BIASED = 0.4  # deviations of mean error, at which both accounts are taken to be missing a load
 _START = -1  # the key of the start's rival; an input's rival has that input's position
 _START_SAMPLES = 100  # accounts of the start that agree for so long need no decision
-_PAUSE = 100  # samples for which a stuck input is left in peace, each time that is confirmed
 
 
 @dataclass
 class _Rival(Remembers):
     belief: Belief
     evidence: float = 0.0  # the log-likelihood ratio in its favour
-    pause: int = 0  # samples until it is put to the test again
+    acts: bool = False  # its input follows the command, which the leader takes for stuck
 
-    remembered = ("belief", "evidence", "pause")
+    remembered = ("belief", "evidence", "acts")
 
 
 class Observer(Remembers):
@@ -89,13 +88,7 @@ class Observer(Remembers):
 
         Returns the estimate, and whether each suspect that has been judged by now is stuck.
         """
-        self._age += 1
-        for key in [*self._rivals]:
-            if key not in suspects and (key != _START or self._age > _START_SAMPLES):
-                del self._rivals[key]
-        for j in sorted(suspects.keys() - self._rivals.keys()):
-            self._rivals[j] = _Rival(deepcopy(self.filter.belief))
-
+        self._update_rivals(suspects.keys())
         estimate, leader = self.track(acted, drivers, outputs), self.filter.belief
         for key, rival in self._rivals.items():
             before, now = acted.copy(), drivers.copy()
@@ -108,21 +101,28 @@ class Observer(Remembers):
                 least_bias = np.minimum(np.abs(rival.belief.bias), np.abs(leader.bias))
                 gains /= 1 + (least_bias / _BIASED) ** 4
             rival.evidence = max(rival.evidence + float(gains.sum()), -_CERTAIN)
-            rival.pause = max(rival.pause - 1, 0)
             if not sound:
                 rival.belief, rival.evidence = deepcopy(leader), -_CERTAIN
         return self._judge(estimate, suspects)
 
-    def probing(self, estimate: Floats, stuck: Iterable[int]) -> Floats:
-        """The estimate to command the `stuck` inputs by.
-
-        A load can make an input that acts look stuck, and only further moves of it can show that.
-        So between pauses it is commanded as if it acted, until the outputs confirm the verdict.
-        """
+    def if_acting(self, estimate: Floats, stuck: Iterable[int]) -> Floats:
+        """What `estimate` would be if the `stuck` inputs had followed their commands after all."""
         for j in stuck:
-            if (rival := self._rivals.get(j)) and not rival.pause:
+            if rival := self._rivals.get(j):
                 estimate = estimate + rival.belief.estimate - self.filter.belief.estimate
         return estimate
+
+    def _update_rivals(self, suspects: Set[int]) -> None:
+        self._age += 1
+        if self._age > _START_SAMPLES:
+            self._rivals.pop(_START, None)
+        for j in sorted(self._rivals.keys() - suspects - {_START}):
+            # A valve that comes free and a readback that recovers look alike, so the two accounts
+            # of where that leaves the plant are tried like those of a start.
+            if (rival := self._rivals.pop(j)).acts:
+                self._rivals[_START], self._age = _Rival(rival.belief), 0
+        for j in sorted(suspects - self._rivals.keys()):
+            self._rivals[j] = _Rival(deepcopy(self.filter.belief))
 
     def _judge(
         self, estimate: Floats, suspects: Mapping[int, Suspect]
@@ -137,14 +137,11 @@ class Observer(Remembers):
             if wins := evidence >= _DECISIVE and key == ranked[0]:
                 estimate = self._swap(key, estimate)
                 self._rivals[key].evidence = -_DECISIVE
-            if not (wins or evidence <= -_DECISIVE):
-                continue
-            if not suspect:
-                del self._rivals[key]
-                continue
-            verdicts[key] = suspect.stuck != wins
-            if suspect.stuck and evidence <= -_CERTAIN:
-                self._rivals[key].evidence, self._rivals[key].pause = _DECISIVE - _CERTAIN, _PAUSE
+            if wins or evidence <= -_DECISIVE:
+                if suspect:
+                    verdicts[key] = self._rivals[key].acts = suspect.stuck != wins
+                else:
+                    del self._rivals[key]
         return estimate, verdicts
 
     def track(self, acted: Floats, drivers: Floats, outputs: Floats) -> Floats:

@@ -12,6 +12,7 @@ from mbctl.controllers.bends import bends
 from mbctl.controllers.cost import OwnCost
 from mbctl.controllers.settings import Settings, amounts, level_table, ranges, reaches, series
 from mbctl.errors import InputError, require_known
+from mbctl.estimate.kalman import NEGLIGIBLE
 from mbctl.models.compiled.machine import Tape
 from mbctl.models.compiled.record import record
 from mbctl.models.ops import Ops, Vector
@@ -77,6 +78,9 @@ class Problem:
                 raise InputError(f"the target of {name!r} must be finite")
             self.targets[:, column] = values
 
+        # An output that is this near to its target is on it.
+        self.tolerance = np.maximum(model.noise, NEGLIGIBLE * self.scale[:p])
+
         # These are by input.
         self.reach = reaches(settings.rate_limits, signals, sampled.dt, self.limits[:, p:])
         data = named[p:].widened()
@@ -94,6 +98,11 @@ class Problem:
         """A signal's place in `names`, and its target at each stage."""
         require_known([name], self.names, "signal for a target")
         return self.names.index(name), series(value, self.stages, f"the target of {name!r}")
+
+    def aims(self, targets: Floats) -> Floats:
+        """Of `targets` by name, those of the outputs, with NaN for one that has no weight."""
+        p = self.own_rows.start
+        return np.where(self.terms[:p, WEIGHT] > 0, targets[:p], np.nan)
 
     def has_aim(self, targets: Floats) -> bool:
         """Whether, with `targets` by stage and name, any plan is better than holding the inputs."""

@@ -11,7 +11,6 @@ from mbctl.controllers.events import Flag
 from mbctl.controllers.problem import WEIGHT, Problem
 from mbctl.controllers.safety.actuators import PATIENCE
 from mbctl.controllers.state import ACTING, STUCK, Sample, State
-from mbctl.estimate.kalman import NEGLIGIBLE
 from mbctl.models.compiled.jit import lean
 from mbctl.models.physical import Physical
 from mbctl.models.spread import Spread
@@ -34,7 +33,7 @@ class Review(NamedTuple):
     data: Floats  # (2, `Signals.names`): beyond this, the model is a guess
     weighed: Bools  # by output: a target of it counts
     watched: Bools  # by output: it has limits, or may be in a cost of the user's
-    tolerance: Floats  # by output: this near to its target, it is on it
+    tolerance: Floats  # as in `Problem`
 
     @classmethod
     def of(cls, problem: Problem) -> Review:
@@ -50,7 +49,7 @@ class Review(NamedTuple):
             data=data,
             weighed=problem.terms[:p, WEIGHT] > 0,
             watched=np.logical_or(np.isfinite(problem.limits[:, :p]).any(0), bool(problem.own)),
-            tolerance=np.maximum(model.noise, NEGLIGIBLE * problem.scale[:p]),
+            tolerance=problem.tolerance,
         )
 
 
@@ -102,8 +101,8 @@ def _review_input(r: Review, state: State, sample: Sample, j: int) -> None:
                 flags |= (sample.bounds[end, j] != r.limits[end, named]) * Flag.AT_EDGE.value
         if not r.limits[0, named] <= value <= r.limits[1, named]:
             flags |= Flag.RETURNING.value
-    still_read = state.sensors[j].unread < PATIENCE
-    if actuator.verdict == STUCK or (actuator.astray >= PATIENCE and still_read):
+    away = not actuator.arrived and state.sensors[j].unread < PATIENCE
+    if actuator.verdict == STUCK or (actuator.astray >= PATIENCE and away):
         acts = actuator.verdict == ACTING
         flags |= Flag.READBACK_FAILED.value if acts else Flag.NOT_FOLLOWING.value
     sample.binding[named] = side

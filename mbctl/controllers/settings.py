@@ -81,7 +81,11 @@ def _pair(name: str, pair: Any) -> tuple[float, float]:
         upper = np.inf if upper is None else float(upper)
     except (TypeError, ValueError) as error:
         raise InputError(f"the limits of {name!r} must be (lower, upper), not {pair}") from error
-    if not lower <= upper or lower == np.inf or upper == -np.inf:
+    if np.isnan([lower, upper]).any():
+        raise InputError(
+            f"the limits of {name!r} must be numbers, or None for an open side: {pair}"
+        )
+    if lower > upper or lower == np.inf or upper == -np.inf:
         raise InputError(f"the limits of {name!r} are crossed: lower {lower}, upper {upper}")
     return lower, upper
 

@@ -37,7 +37,8 @@ _ACTUATOR = {
     "sent": np.nan,  # the command when it was last seen to follow
     "stood": np.nan,  # the readback then
     "bias": 0.0,  # the readback less the command, when it last answered a move
-    "astray": 0,  # readbacks since it last followed
+    "arrived": True,  # the last readback was near its command
+    "astray": 0,  # readbacks that were not, since it last followed
     "shift": 0.0,  # the readback less the command, just before those
     "position": np.nan,  # the readback less that shift
     "verdict": UNDECIDED,

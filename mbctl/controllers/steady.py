@@ -107,14 +107,13 @@ def _speeds(sampled: Sampled) -> Floats:
 def attainable(
     problem: Problem,
     targets: Floats,
-    tolerance: Floats,
     *,
     outputs: Floats,
     drivers: Floats,
     bounds: Floats,
-    drift: Floats,
+    drift: Floats | float,
 ) -> Bools:
-    """Which `outputs` may settle within `tolerance` of their `targets`, with all limits kept.
+    """Which `outputs` may settle on their `targets`, with all limits kept.
 
     The model gets the benefit of the doubt in proportion to the way that is still to go.
     """
@@ -129,7 +128,7 @@ def attainable(
     )
     settled, scale = steady.rows[:p], problem.scale[:p]
     doubt = _MODEL_ERROR * np.abs((settled - outputs) / scale).max()
-    near = np.abs(settled - targets) <= tolerance + doubt * scale
+    near = np.abs(settled - targets) <= problem.tolerance + doubt * scale
     return np.asarray(near & (steady.motion <= _MOVING))
 
 

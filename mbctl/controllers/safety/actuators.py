@@ -16,8 +16,8 @@ from mbctl.controllers.problem import Problem
 from mbctl.controllers.state import STUCK, UNDECIDED, Sample, State
 from mbctl.models.compiled.jit import lean
 
-PATIENCE = 20  # readbacks in a row that do not follow, before that is an event
-_PLAY = 0.25  # input scales; a smaller difference may be a dead band, rounding or noise
+PATIENCE = 20  # readbacks away from the command since it last followed, before that is an event
+PLAY = 0.25  # input scales; a smaller difference may be a dead band, rounding or noise
 
 
 class Actuators(NamedTuple):
@@ -31,7 +31,7 @@ class Actuators(NamedTuple):
     @classmethod
     def of(cls, problem: Problem) -> Actuators:
         p = problem.model.sizes[2]
-        limits, play = problem.limits[:, p:].copy(), _PLAY * problem.scale[p:]
+        limits, play = problem.limits[:, p:].copy(), PLAY * problem.scale[p:]
         return cls(limits, np.ascontiguousarray(problem.bounds), problem.margin, play)
 
 
@@ -67,7 +67,7 @@ def locate(a: Actuators, state: State, sample: Sample) -> bool:
             actuator.bias = 0.0
             _follows(actuator, state.history[0, j], state.history[0, j])
         elif not np.isnan(readback):
-            _compare(actuator, readback, a.play[j])
+            _compare(actuator, readback, state.history[1, j], a.play[j])
         handed_over = actuator.manual and not (sample.manual[j] or np.isnan(readback))
         _bound(a, j, actuator, handed_over, sample.bounds)
         actuator.manual = sample.manual[j]
@@ -81,27 +81,31 @@ def locate(a: Actuators, state: State, sample: Sample) -> bool:
 
 
 @lean
-def _compare(actuator: Any, readback: float, play: float) -> None:
-    """An input follows if it goes most of the way that it was asked to, or is at its command."""
+def _compare(actuator: Any, readback: float, command_before: float, play: float) -> None:
+    """An input follows if it goes most of the way that it was asked to, or comes to its command."""
     asked, moved = actuator.command - actuator.sent, readback - actuator.stood
-    mismatch = readback - actuator.command
+    mismatch, position = readback - actuator.command, readback - actuator.shift
     answered = abs(asked) > play and abs(moved - asked) <= abs(asked) / 2
-    arrived = min(abs(mismatch), abs(mismatch - actuator.bias)) <= play
     if answered:
         actuator.bias = mismatch
-    # A suspect has to move: a command that comes back to it proves nothing.
-    if answered or (arrived and (actuator.astray < PATIENCE or abs(moved) > play / 4)):
+    stirred = max(abs(moved), abs(position - actuator.position)) > play / 4
+    late = stirred and abs(readback - command_before) <= play
+    actuator.arrived = late or min(abs(mismatch), abs(mismatch - actuator.bias)) <= play
+    # A command that comes back to an input proves nothing: it is the input that has to move.
+    if answered or (actuator.arrived and (stirred or not actuator.astray)):
         _follows(actuator, actuator.command, readback)
         return
-    actuator.astray, actuator.position = actuator.astray + 1, readback - actuator.shift
-    if actuator.astray == PATIENCE:  # a jump in the readback must not hide its later answers
-        actuator.sent, actuator.stood = actuator.command, readback
+    actuator.position = position
+    if not actuator.arrived:
+        actuator.astray += 1
+        if actuator.astray == PATIENCE:  # a jump in the readback must not hide its later answers
+            actuator.sent, actuator.stood = actuator.command, readback
 
 
 @lean
 def _follows(actuator: Any, command: float, readback: float) -> None:
     actuator.sent, actuator.stood, actuator.shift = command, readback, readback - command
-    actuator.astray, actuator.verdict = 0, UNDECIDED
+    actuator.position, actuator.astray, actuator.verdict = command, 0, UNDECIDED
 
 
 @lean

@@ -9,6 +9,7 @@ import numpy as np
 from mbctl.arrays import Bools, Floats
 from mbctl.controllers.events import Flag
 from mbctl.controllers.problem import Problem
+from mbctl.controllers.safety.actuators import PLAY
 from mbctl.controllers.state import ACTING, Sample, State
 from mbctl.models.compiled.jit import lean
 from mbctl.models.spread import Spread
@@ -30,6 +31,7 @@ class Screen(NamedTuple):
     width: Floats
     scale: Floats
     hard_limits: Floats  # (2, inputs)
+    sensed: Bools  # by output: the log that the model was fitted to had readings of it
     patience: int  # equal readings that make a frozen sensor
 
     @classmethod
@@ -48,6 +50,7 @@ class Screen(NamedTuple):
             width=np.maximum(highest - lowest, spread.scale),
             scale=spread.scale,
             hard_limits=problem.limits[:, p:].copy(),
+            sensed=problem.model.noise > 0,
             patience=int(_FROZEN + dead_time),
         )
 
@@ -77,11 +80,12 @@ def screen(s: Screen, state: State, sample: Sample) -> bool:
         sample.values[i] = value
         sample.flags[i] |= flags
 
-        # A disturbance's first reading is no step. An output's tells the load by itself, but if
-        # none comes, the guess must not stay.
-        if sensor.assumed and (not np.isnan(value) or flags == Flag.OVERDUE.value):
+        # A disturbance's first reading is no step. An output's tells the load by itself, however
+        # late it comes. But an output that may have no sensor must not stay at a guess.
+        gives_up = flags == Flag.OVERDUE.value and i >= drivers and not s.sensed[i - drivers]
+        if sensor.assumed and (gives_up or not np.isnan(value)):
             sensor.assumed = False
-            clock.restart |= i < drivers or np.isnan(value)
+            clock.restart |= gives_up or i < drivers
     return bool(clock.restart)
 
 
@@ -115,11 +119,13 @@ def _is_frozen(s: Screen, state: State, sample: Sample, i: int) -> bool:
     sensor, then = state.sensors[i], state.inputs_then[i - len(sample.drivers)]
     sensor.repeats = sensor.repeats + 1 if sample.values[i] == sensor.last else 0
     for j in range(len(then)):
-        # An input that is stuck explains an output that stands still.
-        read_back = not (np.isnan(sample.values[j]) or state.actuators[j].verdict == ACTING)
-        now = sample.values[j] if read_back else state.history[0, j]
+        now = state.history[0, j]
+        # An input that may be stuck would explain an output that stands still.
+        away = abs(sample.values[j] - now) > PLAY * s.scale[j]
         if not sensor.repeats or np.isnan(then[j]):
             then[j] = now
+        elif away and state.actuators[j].verdict != ACTING and np.isfinite(then[j]):
+            continue
         elif abs(now - then[j]) > s.scale[j] / 2:
             then[j] = np.inf  # and so it stays, should the input come back
             return bool(sensor.repeats > s.patience)
