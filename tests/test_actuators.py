@@ -209,7 +209,7 @@ def test_a_valve_that_comes_free_is_called_back_at_once():
 def test_a_sound_valve_that_looks_stuck_is_not_given_up():
     """Under a load that ramps, the command keeps moving and the output stands still."""
     site = SITES[0]
-    settings, ramp = confined(site, 4), lambda k: max(k - 50, 0) / 500
+    settings, ramp = confined(site, 4), lambda k: max(k - 50, 0) / 250
     frozen, sound = (
         close(site, mbctl.MPC(site.model(), **settings), 900, load=ramp, readback=r)
         for r in (lambda k, u: 0, lambda k, u: u)

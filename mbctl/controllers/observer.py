@@ -26,6 +26,7 @@ from mbctl.models.sampled import Sampled
 # Logs of likelihood ratios. No more than the second is kept, so that any account can be overturned.
 _DECISIVE, _CERTAIN = 7.0, 50.0
 _BIASED = 0.4  # deviations of mean error, at which both accounts are taken to be missing a load
+_FREEDOM = 4.0  # of the Student's t that scores an innovation, so that no one reading decides
 _START = -1  # the key of the start's rival; an input's rival has that input's position
 _START_SAMPLES = 100  # accounts of the start that agree for so long need no decision
 
@@ -95,7 +96,7 @@ class Observer(Remembers):
             if key != _START:
                 before[key] = now[key] = suspects[key].elsewhere
             sound = self.filter.absorb(rival.belief, True, before, now, outputs)
-            gains = rival.belief.log_likelihoods - leader.log_likelihoods
+            gains = _log_likelihoods(rival.belief) - _log_likelihoods(leader)
             if key != _START:
                 # While a new load makes both accounts miss, the one that misses less is only lucky.
                 least_bias = np.minimum(np.abs(rival.belief.bias), np.abs(leader.bias))
@@ -164,3 +165,9 @@ class Observer(Remembers):
             other.evidence = min(other.evidence, 0.0)
         self.filter.belief, self._rivals[key] = winner, _Rival(leader)
         return estimate if self._beside else winner.estimate
+
+
+def _log_likelihoods(belief: Belief) -> Floats:
+    """Of each output's last reading, but for a constant; 0 where there was none."""
+    tails = (_FREEDOM + 1) * np.log1p(belief.innovations**2 / belief.variances / _FREEDOM)
+    return np.where(np.isfinite(tails), -(tails + np.log(belief.variances)) / 2, 0.0)

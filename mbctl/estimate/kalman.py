@@ -86,7 +86,7 @@ class KalmanTracker(Remembers):
             estimate=np.zeros((2, n)),
             innovations=np.full(p, np.nan),
             doubted=np.zeros(p, bool),
-            log_likelihoods=np.zeros(p),
+            variances=np.ones(p),
             latest=np.zeros(p),
             bias=np.zeros(p),
             misfit=np.zeros(p),

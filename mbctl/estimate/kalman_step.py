@@ -14,7 +14,6 @@ _PERSISTS = 3  # doubtful readings that make a jump
 # The filter starts again after this many, or once a state is this uncertain.
 _LOST_READINGS = 50
 _LOST_SCALES = 1e4
-_FREEDOM = 4.0  # of the Student's t that scores an innovation, so that no one reading decides
 # The readings that `bias` and `misfit` average over, and the most deviations that one counts for.
 _BIAS_MEMORY, _MISFIT_MEMORY, _WORST = 8, 50, 3.0
 
@@ -64,7 +63,7 @@ class Belief(NamedTuple):
     estimate: Floats  # as `Tracker.update` returns it
     innovations: Floats  # by output: the reading less its prediction, or NaN
     doubted: Bools  # by output: the reading was left out
-    log_likelihoods: Floats  # by output, but for a constant; 0 with no reading
+    variances: Floats  # of the innovations
     # These are of each output's standardised innovations.
     latest: Floats
     bias: Floats  # their recent mean
@@ -84,16 +83,14 @@ def _place(f: Filter, b: Belief, point: Floats, age: int) -> None:
 
 @lean
 def _weigh(f: Filter, b: Belief, output: int) -> None:
-    """Score an innovation, count the output's `streak`, and decide whether it is `doubted`."""
+    """Take in an innovation: count the output's `streak`, and decide whether it is `doubted`."""
     slopes, size, innovation = f.measurement.slopes[0, output], len(b.mean), b.innovations[output]
     variance = f.noise_variance[output]
     for i in range(size):
         for j in range(size if slopes[i] else 0):
             variance += slopes[i] * b.covariance[i, j] * slopes[j]
     squared = innovation**2 / variance
-    b.log_likelihoods[output] = (
-        -((_FREEDOM + 1) * np.log1p(squared / _FREEDOM) + np.log(variance)) / 2
-    )
+    b.variances[output] = variance
     standardised = min(
         max(innovation / max(np.sqrt(variance), f.negligible[output]), -_WORST), _WORST
     )
@@ -135,7 +132,7 @@ def update(
     evaluate(*f.measurement)
     used, jumped, lost = f.measurement.values[0], False, False
     for i in range(len(used)):
-        b.innovations[i], b.doubted[i], b.log_likelihoods[i] = outputs[i] - used[i], False, 0.0
+        b.innovations[i], b.doubted[i] = outputs[i] - used[i], False
         if np.isfinite(b.innovations[i]):
             _weigh(f, b, i)
             jumped |= abs(b.streak[i]) == _PERSISTS

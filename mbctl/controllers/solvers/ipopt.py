@@ -1,9 +1,11 @@
 """Multiple shooting in CasADi, solved by IPOPT with exact second derivatives."""
 
 import math
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from threading import current_thread, main_thread
+from typing import Any
 
 import casadi
 import numpy as np
@@ -35,16 +37,20 @@ _OPTIONS = {
 }
 
 
-Result = TypeVar("Result")
-
-
-def _off_the_main_thread(function: Callable[..., Result], *arguments: Any) -> Result:
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
     """CasADi runs Python's signal handlers itself, and takes what they raise for a failed solve.
 
-    Handlers run only in the main thread, so with CasADi in another, Ctrl-C reaches the caller.
+    So Ctrl-C and a request to terminate are only noted meanwhile, and are raised afterwards.
     """
-    with ThreadPoolExecutor(1) as worker:
-        return worker.submit(function, *arguments).result()
+    with ExitStack() as afterwards:
+        noted: list[int] = []
+        afterwards.callback(lambda: [signal.raise_signal(number) for number in noted])
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(handler := signal.getsignal(number)) and current_thread() is main_thread():
+                afterwards.callback(signal.signal, number, handler)
+                signal.signal(number, lambda caught, _: noted.append(caught))
+        yield
 
 
 class Ipopt(LocalSolver):
@@ -54,6 +60,7 @@ class Ipopt(LocalSolver):
     remembered = (*LocalSolver.remembered, "_multipliers", "_priced")
     _STARTS = 1
 
+    @_signals_deferred()
     def __init__(self, problem: Problem, situation: Situation) -> None:
         super().__init__(problem, situation)
         model, m = problem.model, len(problem.reach)
@@ -64,8 +71,8 @@ class Ipopt(LocalSolver):
         options = _OPTIONS | {"expand": bool(weights <= _SCALAR_WEIGHTS)}
         if problem.time_budget < math.inf:
             options["ipopt.max_wall_time"] = problem.time_budget / 2
-        programme, self._rows = _off_the_main_thread(self._transcribed)
-        self._solver = _off_the_main_thread(casadi.nlpsol, "mpc", "ipopt", programme, options)
+        programme, self._rows = self._transcribed()
+        self._solver = casadi.nlpsol("mpc", "ipopt", programme, options)
         # The last plan's, by stage: of the unknowns' bounds, and then of the constraints.
         constraints = model.sizes[0] + len(self._limited)
         self._multipliers = np.zeros((problem.stages, len(self._scale) + constraints))
@@ -126,14 +133,15 @@ class Ipopt(LocalSolver):
         shift(self._multipliers)
         bounds, constraints = np.hsplit(self._multipliers, [len(self._scale)])
         warm = {"lam_x0": bounds.ravel(), "lam_g0": constraints.ravel()} if self._priced else {}
-        return _off_the_main_thread(self._solve, warm)
+        return self._solve(warm)
 
     def _descend(self, deadline: float) -> bool:
-        return _off_the_main_thread(self._solve, {})
+        return self._solve({})
 
     def _resume(self) -> None:
         self._priced = False
 
+    @_signals_deferred()
     def _solve(self, multipliers: dict[str, Floats]) -> bool:
         problem, terms, n = self.problem, self.situation.terms, self.states.shape[1]
         given = np.concatenate([each.ravel() for each in self._given()])
