@@ -47,11 +47,11 @@ class Loop(Remembers):
         self._quiet = sample.flags.tobytes()
         self._names, self._inputs = problem.model.signals.names, problem.model.signals.inputs
 
-        ranges, standards = Screen.of(problem), Review.of(problem)
+        ranges, actuators, standards = Screen.of(problem), Actuators.of(problem), Review.of(problem)
         plan, belief = self.planner.plan, observer.filter.belief
         self._take = Arguments(problem, ranges, state, sample).take
-        self._screen = bound(screen, ranges, state, sample)
-        self._locate = bound(locate, Actuators.of(problem), state, sample)
+        self._receive = bound(_receive, ranges, actuators, state, sample)
+        self._locate = bound(locate, actuators, state, sample)
         given = plan, plan, belief.misfit, belief.doubted
         self._finish = bound(_finish, Guard.of(problem), standards, state, sample, then=given)
 
@@ -93,11 +93,12 @@ class Loop(Remembers):
     ) -> Move:
         sample, planner = self._sample, self.planner
         self._take(reading, targets, forecast, manual)
-        if starts := self._screen():
+        starts, astray = self._receive()
+        if starts:
             if not self.has_aim:
                 raise InputError(NO_AIM)
             assume_the_past(self.problem, self._state, sample)
-        astray = self._locate()
+            astray = self._locate()
 
         try:
             if starts:
@@ -123,7 +124,7 @@ class Loop(Remembers):
         if (flags := sample.flags.tobytes()) != self._quiet:
             events += raised(flags, self._names)
         copies = planner.plan.tobytes(), belief.innovations.tobytes(), sample.binding.tobytes()
-        inputs = dict(zip(self._inputs, sample.commands.tolist(), strict=True))
+        inputs = dict(zip(self._inputs, sample.commands.tolist()))  # noqa: B905 (a keyword is slow)
         return Move(inputs, events, partial(_details, self.problem, *copies))
 
     def _start(self) -> Floats:
@@ -155,6 +156,15 @@ class Loop(Remembers):
         )
         state.sensors["out_of_reach"][-p:] &= ~reachable
         sample.flags[-p:] &= ~(reachable * Flag.OUT_OF_REACH)
+
+
+@lean
+def _receive(
+    ranges: Screen, actuators: Actuators, state: State, sample: Sample
+) -> tuple[bool, bool]:
+    """Returns whether the estimator is to start, and if not, whether any input is astray."""
+    starts = screen(ranges, state, sample)
+    return starts, not starts and locate(actuators, state, sample)
 
 
 @lean

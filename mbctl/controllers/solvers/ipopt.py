@@ -44,12 +44,11 @@ def _signals_deferred() -> Iterator[None]:
     So Ctrl-C and a request to terminate are only noted meanwhile, and are raised afterwards.
     """
     with ExitStack() as afterwards:
-        noted: list[int] = []
-        afterwards.callback(lambda: [signal.raise_signal(number) for number in noted])
+        noted = afterwards.enter_context(ExitStack())  # runs last, with the handlers back
         for number in (signal.SIGINT, signal.SIGTERM):
             if callable(handler := signal.getsignal(number)) and current_thread() is main_thread():
                 afterwards.callback(signal.signal, number, handler)
-                signal.signal(number, lambda caught, _: noted.append(caught))
+                signal.signal(number, lambda caught, _: noted.callback(signal.raise_signal, caught))
         yield
 
 
