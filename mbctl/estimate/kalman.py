@@ -83,6 +83,7 @@ class KalmanTracker(Remembers):
             anchor=np.full(system.transition.arguments, np.nan),
             jump=np.zeros((size, size)),
             streak=np.zeros(p, np.int64),
+            last_jump=np.zeros(p, np.int64),
             estimate=np.zeros((2, n)),
             innovations=np.full(p, np.nan),
             doubted=np.zeros(p, bool),

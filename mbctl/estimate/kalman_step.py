@@ -60,6 +60,7 @@ class Belief(NamedTuple):
     anchor: Floats  # where that was taken
     jump: Floats  # the covariance that a confirmed jump adds
     streak: Ints  # by output: doubtful readings in a row, negative where they were low
+    last_jump: Ints  # by output: the streak that last made one
     estimate: Floats  # as `Tracker.update` returns it
     innovations: Floats  # by output: the reading less its prediction, or NaN
     doubted: Bools  # by output: the reading was left out
@@ -130,18 +131,20 @@ def update(
 
     _place(f, b, f.measurement.point, 0)
     evaluate(*f.measurement)
-    used, jumped, lost = f.measurement.values[0], False, False
+    used, jumped, again, lost = f.measurement.values[0], False, False, False
     for i in range(len(used)):
         b.innovations[i], b.doubted[i] = outputs[i] - used[i], False
         if np.isfinite(b.innovations[i]):
             _weigh(f, b, i)
-            jumped |= abs(b.streak[i]) == _PERSISTS
+            if abs(b.streak[i]) == _PERSISTS:
+                jumped, again = True, again or b.last_jump[i] == b.streak[i]
+                b.last_jump[i] = b.streak[i]
             lost |= abs(b.streak[i]) > _LOST_READINGS
         used[i] = np.nan if b.doubted[i] else b.innovations[i]
     for i in range(size if jumped else 0):
         for j in range(size):
             b.covariance[i, j] += b.jump[i, j]
-        if i >= size - drifts:  # a wrong load would otherwise pass for one jump after another
+        if again and i >= size - drifts:  # jump after jump to one side is a load that is wrong
             b.covariance[i, i] += b.mean[i] ** 2
     correct(b.mean, b.covariance, f.measurement.slopes[0], used, f.noise_variance, f.work)
 
