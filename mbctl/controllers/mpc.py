@@ -59,6 +59,7 @@ class MPC:
         rate_limits: The most that an input may change, per second.
         levels: The only values that a discrete input takes.
         explore: Trusts the model beyond its data, and lets inputs with no limits go there.
+            It also accepts a model whose `report.trust` is "no".
         solver: "rti", or "sampling" where an input is discrete or there is an `until`. The others
             are "sqp", "casadi" and "shooting".
         restarts: Lets the solver try other starting plans while its own ends off target.
@@ -67,7 +68,8 @@ class MPC:
         estimator: A `KalmanFilter`, which is the default, or a reconstructor.
 
     Raises:
-        InputError: For an unknown name, or settings that cannot be met.
+        InputError: For an unknown name, settings that cannot be met, or a model whose
+            `report.trust` is "no".
     """
 
     __slots__ = ("__weakref__", "_built", "_changes", "_estimator", "_loop", "_solver")
@@ -272,6 +274,11 @@ def _copied(**options: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def _sampled(model: Model, dt: float, explore: bool) -> Sampled:
+    if model.report.trust == "no" and not explore:
+        raise InputError(
+            f"this model is not fit for control. {model.report.verdict} "
+            "To use it all the same, as on a simulator, pass explore=True"
+        )
     return (Sampled if explore or model.equations.extrapolates else Continued)(model, dt)
 
 

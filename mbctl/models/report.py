@@ -1,5 +1,7 @@
 """What `fit` found out about a model: can one control with it? It is saved with the model."""
 
+from typing import Literal
+
 import msgspec
 
 from mbctl.files import PathLike
@@ -7,27 +9,55 @@ from mbctl.wording import Table, aligned
 
 ERRORS, RESPONSES, RANGES = "Held-out free-run RMSE", "Step responses", "Range of the data"
 
+Trust = Literal["yes", "doubtful", "no"]
+
 
 class Response(msgspec.Struct, frozen=True, kw_only=True):
     """An output's answer to a unit step in a driver, at the usual operating point.
 
     An integrating pair's `gain` is per second. Figures that the answer does not have are None.
+    `gain_interval` is a 95 % interval, and `half_widths` give the 95 % band about `values`.
     """
 
     driver: str
     output: str
     kind: str  # "settles", "integrates", "no effect" or "does not settle"
     gain: float | None = None
+    gain_interval: tuple[float, float] | None = None
     time_constant: float | None = None
     dead_time: float | None = None
     times: tuple[float, ...] = ()
     values: tuple[float, ...] = ()
+    half_widths: tuple[float, ...] = ()
+
+
+class Trace(msgspec.Struct, frozen=True, kw_only=True):
+    """One output beside the model's account of it, thinned to some hundred points.
+
+    `times` are seconds, with the episodes end to end. `predicted` is the free run, and
+    `innovations` are the one-step prediction errors. `correlation` is their autocorrelation at
+    lags of 1, 2, ... samples, which for white noise is within `chance` of zero 95 % of the time.
+    """
+
+    output: str
+    times: tuple[float, ...] = ()
+    measured: tuple[float, ...] = ()
+    predicted: tuple[float, ...] = ()
+    innovations: tuple[float, ...] = ()
+    correlation: tuple[float, ...] = ()
+    chance: float = 0.0
 
 
 class FitReport(msgspec.Struct, frozen=True, kw_only=True):
-    """`rmse` and `linear_rmse` are free-run errors on data that was held out from training."""
+    """`rmse` and `linear_rmse` are free-run errors on data that was held out from training.
+
+    `trust` says whether one can control with the model, and `verdict` says why. `MPC` refuses
+    "no". Where none is given, as in a file of format 1, it is "doubtful" if there are warnings
+    and otherwise "yes". `inputs` names the drivers that a controller moves.
+    """
 
     verdict: str = ""
+    trust: Trust | None = None
     choices: dict[str, str] = {}
     rmse: dict[str, float] = {}
     linear_rmse: dict[str, float] = {}
@@ -35,6 +65,12 @@ class FitReport(msgspec.Struct, frozen=True, kw_only=True):
     ranges: dict[str, tuple[float, float]] = {}
     units: dict[str, str] = {}
     warnings: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    traces: tuple[Trace, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.trust is None:
+            msgspec.structs.force_setattr(self, "trust", "doubtful" if self.warnings else "yes")
 
     @property
     def headline(self) -> str:
