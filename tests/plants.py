@@ -7,7 +7,7 @@ from scipy.signal import cont2discrete
 import mbctl
 from mbctl.models.fenode import FeNode
 from mbctl.models.model import Model
-from mbctl.models.spread import Spread
+from mbctl.system.spread import Spread
 
 
 def linear_model(a, b, *, outputs=1, dt=1.0, disturbances=0, **fields):

@@ -11,9 +11,9 @@ from kinds import MODELS
 from plants import linear_model, random_model
 
 import mbctl
-from mbctl.models.compiled.machine import linearise
-from mbctl.models.compiled.record import record
-from mbctl.models.sampled import Sampled
+from mbctl.kernel.machine import linearise
+from mbctl.kernel.record import record
+from mbctl.system.sampled import Sampled
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 STRICT = ["cc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]

@@ -8,10 +8,10 @@ import torch
 from kinds import MODELS, points
 
 import mbctl
-from mbctl.models.compiled.machine import linearise
-from mbctl.models.equations import rk4
+from mbctl.kernel.machine import linearise
+from mbctl.kernel.ops import NUMPY, torch_ops
 from mbctl.models.fenode import all_terms, monomials
-from mbctl.models.ops import NUMPY, torch_ops
+from mbctl.system.equations import rk4
 
 
 @pytest.mark.parametrize("count", [1, 11])

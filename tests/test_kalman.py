@@ -3,7 +3,7 @@ import pytest
 from plants import linear_model
 
 from mbctl.estimate.kalman import KalmanFilter
-from mbctl.models.sampled import Sampled
+from mbctl.system.sampled import Sampled
 
 
 @pytest.mark.parametrize("seed", range(3))

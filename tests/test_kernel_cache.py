@@ -30,7 +30,7 @@ def test_an_upgrade_over_a_warm_cache_runs_the_new_kernels(tmp_path):
     before, cached = first_move(tmp_path), set(package.rglob("*.nbc"))
     assert cached and 512 < before < 530
 
-    machine = package / "models/compiled/machine.py"
+    machine = package / "kernel/machine.py"
     old = machine.read_text()
     new = old.replace(" ADD = 6", " ADD = 7").replace(" SUBTRACT = 7", " SUBTRACT = 6")
     assert new != old

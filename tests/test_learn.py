@@ -18,7 +18,7 @@ from mbctl.experiments.collect import play_at_random
 from mbctl.experiments.furnace import SPEC
 from mbctl.experiments.furnace import true_model as true_furnace
 from mbctl.experiments.reward import Reward
-from mbctl.models.ops import NUMPY
+from mbctl.kernel.ops import NUMPY
 
 SPECS = Path(__file__).parents[1] / "controllers"
 

@@ -15,7 +15,7 @@ from mbctl.estimate.prn.form import FORMS, Form, Sizes
 from mbctl.estimate.prn.network import KL_WEIGHT, reference_weight
 from mbctl.estimate.prn.parts import Attention, Decoder
 from mbctl.estimate.prn.sequences import Sequences
-from mbctl.models.sampled import Sampled
+from mbctl.system.sampled import Sampled
 
 A, B = [[-0.2, 0.0], [0.1, -0.1]], [[0.2], [0.0]]
 MODEL = linear_model(A, B, outputs=2, noise=np.full(2, 0.05))

@@ -15,9 +15,9 @@ from mbctl.estimate.smoother import smooth, sweep
 from mbctl.estimate.smoother.drifting import Drifting
 from mbctl.estimate.smoother.learning import Learning
 from mbctl.experiments.bench import prn_ncde_baselines as baselines
-from mbctl.models.compiled.machine import linearise
+from mbctl.kernel.machine import linearise
 from mbctl.models.ensemble import Ensemble
-from mbctl.models.sampled import Sampled
+from mbctl.system.sampled import Sampled
 
 A, B = [[-0.2, 0.0], [0.1, -0.1]], [[0.2], [0.0]]
 MODEL = linear_model(A, B, outputs=2)

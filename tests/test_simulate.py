@@ -8,10 +8,10 @@ from scipy.integrate import solve_ivp
 
 import mbctl
 from mbctl.models.ensemble import Ensemble
-from mbctl.models.segments import Segments
-from mbctl.models.sensitivity import jacobians
-from mbctl.models.shooting import Run
-from mbctl.models.timeline import Timeline
+from mbctl.system.rollout import Run
+from mbctl.system.segments import Segments
+from mbctl.system.sensitivity import jacobians
+from mbctl.system.timeline import Timeline
 
 A, B = [[-0.1, 0.2], [-0.2, -0.15]], [[0.0], [0.3]]
 
@@ -67,7 +67,7 @@ def test_casadi_carries_dead_times_as_states():
 
 @pytest.mark.parametrize("feedthrough", [True, False])
 def test_the_jacobian_of_a_free_run_matches_differences(monkeypatch, feedthrough):
-    monkeypatch.setattr("mbctl.models.sensitivity._BLOCK", 1)
+    monkeypatch.setattr("mbctl.system.sensitivity._BLOCK", 1)
     frame = linear_frame(-np.eye(2), np.eye(2), 200, seed=0, outputs=2, dt=0.2)
     frame.loc[::3, "y1"] = np.nan
     segments = Segments.cut_at(Timeline.of(as_log(frame), 0.2), np.array([64, 150]))
@@ -151,6 +151,6 @@ def test_many_episodes_start_as_well_when_the_settled_ones_drop_out(monkeypatch)
     episodes = [replace(each, outputs=y) for each, y in zip(blank, outputs, strict=True)]
     log = mbctl.Log(signals=model.signals, episodes=episodes)
     dropping = mbctl.evaluate(model, log, warmup=8).pooled_rmse
-    monkeypatch.setattr("mbctl.models.starts._MANY", 600)
+    monkeypatch.setattr("mbctl.system.starts._MANY", 600)
     together = mbctl.evaluate(model, log, warmup=8).pooled_rmse
     assert dropping != together and dropping == pytest.approx(together, rel=0.02)

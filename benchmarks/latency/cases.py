@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 
 import mbctl
-from mbctl.models.equations import rk4
+from mbctl.kernel.ops import NUMPY
 from mbctl.models.fenode import FeNode
 from mbctl.models.model import Model
-from mbctl.models.ops import NUMPY
-from mbctl.models.spread import Spread
-from mbctl.models.steady import steady_states
+from mbctl.system.equations import rk4
+from mbctl.system.spread import Spread
+from mbctl.system.steady import steady_states
 
 KICK = 0.003  # scales by which each state is disturbed at every step, so that no plan stays exact
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import mbctl
 from mbctl.controllers.problem import LOWER, STIFFNESS, TARGET, UPPER, WEIGHT
-from mbctl.models.ops import torch_ops
+from mbctl.kernel.ops import torch_ops
 
 
 class Statement:

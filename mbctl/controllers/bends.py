@@ -5,9 +5,9 @@ from functools import lru_cache
 import numpy as np
 
 from mbctl.arrays import Floats
-from mbctl.models.compiled.machine import linearise
-from mbctl.models.sampled import Sampled
-from mbctl.models.spread import Spread
+from mbctl.kernel.machine import linearise
+from mbctl.system.sampled import Sampled
+from mbctl.system.spread import Spread
 
 NUDGE = 0.3  # scales
 _POINTS = 32

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from mbctl.errors import InputError, require_known
+from mbctl.kernel.ops import UNARY
 from mbctl.logs.signals import Signals
-from mbctl.models.ops import UNARY
 from mbctl.models.physical import Physical, Symbol, Trace
 
 Formula = Callable[[Any], Any] | str

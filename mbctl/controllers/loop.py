@@ -21,8 +21,8 @@ from mbctl.controllers.start import assume_the_past, outputs_at_rest
 from mbctl.controllers.state import ACTING, STUCK, Sample, State
 from mbctl.controllers.steady import attainable
 from mbctl.errors import InputError
+from mbctl.kernel.jit import bound, lean
 from mbctl.memory import Remembers, plain
-from mbctl.models.compiled.jit import bound, lean
 
 NO_AIM = "the controller has nothing to aim for: give targets, limits on an output, or a cost"
 

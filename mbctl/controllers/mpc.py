@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from numbers import Real
 from time import perf_counter
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from numpy.typing import ArrayLike
@@ -25,9 +25,9 @@ from mbctl.errors import InputError, require_by_name, require_kind, require_know
 from mbctl.estimate.kalman import KalmanFilter
 from mbctl.estimate.protocol import Estimator
 from mbctl.logs.signals import Signals
-from mbctl.models.continued import Continued
 from mbctl.models.model import Model, require_model
-from mbctl.models.sampled import Sampled
+from mbctl.system.continued import Continued
+from mbctl.system.sampled import Sampled
 
 # Each is imported when it is asked for, as some bring in torch or CasADi.
 SOLVERS = {
@@ -140,7 +140,7 @@ class MPC:
 
     @property
     def model(self) -> Model:
-        return self.problem.model
+        return cast(Model, self.problem.model)
 
     @property
     def signals(self) -> Signals:

@@ -21,7 +21,7 @@ from mbctl.estimate.kalman import KalmanFilter, KalmanTracker
 from mbctl.estimate.kalman_step import Belief
 from mbctl.estimate.protocol import Estimator
 from mbctl.memory import Remembers, filled, plain
-from mbctl.models.sampled import Sampled
+from mbctl.system.sampled import Sampled
 
 # Logs of likelihood ratios. No more than the second is kept, so that any account can be overturned.
 _DECISIVE, _CERTAIN = 7.0, 50.0

@@ -11,8 +11,8 @@ from mbctl.controllers.schedule import Schedule, Terminal, lay_out
 from mbctl.controllers.situation import Situation, Solver, project, shift
 from mbctl.controllers.state import Sample, State
 from mbctl.controllers.terminal import terminal_matrix
+from mbctl.kernel.jit import bound, lean
 from mbctl.memory import Remembers
-from mbctl.models.compiled.jit import bound, lean
 
 SolverKind = Callable[[Problem, Situation], Solver]
 

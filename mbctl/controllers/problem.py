@@ -13,11 +13,11 @@ from mbctl.controllers.cost import OwnCost
 from mbctl.controllers.settings import Settings, amounts, level_table, ranges, reaches, series
 from mbctl.errors import InputError, require_known
 from mbctl.estimate.kalman import NEGLIGIBLE
-from mbctl.models.compiled.machine import Tape
-from mbctl.models.compiled.record import record
-from mbctl.models.ops import Ops, Vector
-from mbctl.models.sampled import Sampled
-from mbctl.models.spread import Spread
+from mbctl.kernel.machine import Tape
+from mbctl.kernel.ops import Ops, Vector
+from mbctl.kernel.record import record
+from mbctl.system.sampled import Sampled
+from mbctl.system.spread import Spread
 
 LONGEST_HORIZON = 1000
 WEIGHT, TARGET, PRICE, LOWER, UPPER, STIFFNESS = range(6)

@@ -11,9 +11,8 @@ from mbctl.controllers.events import Flag
 from mbctl.controllers.problem import WEIGHT, Problem
 from mbctl.controllers.safety.actuators import PATIENCE
 from mbctl.controllers.state import ACTING, STUCK, Sample, State
-from mbctl.models.compiled.jit import lean
-from mbctl.models.physical import Physical
-from mbctl.models.spread import Spread
+from mbctl.kernel.jit import lean
+from mbctl.system.spread import Spread
 
 SIDES = ("", "lower", "upper", "rate")
 """The meaning of each number in `Sample.binding`."""
@@ -39,7 +38,7 @@ class Review(NamedTuple):
     def of(cls, problem: Problem) -> Review:
         model, p = problem.model, problem.model.sizes[2]
         data = Spread.joined(model.driver_spread, model.output_spread).widened()
-        if problem.settings.explore or isinstance(model.equations, Physical):
+        if problem.settings.explore or model.equations.written:
             data[0], data[1] = -np.inf, np.inf
         return cls(
             horizon=problem.horizon,

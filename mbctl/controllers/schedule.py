@@ -10,7 +10,7 @@ from mbctl.arrays import Bools, Floats, Ints
 from mbctl.controllers.problem import LOWER, TARGET, UPPER, WEIGHT, Problem
 from mbctl.controllers.situation import Situation
 from mbctl.controllers.state import STUCK, Sample, State
-from mbctl.models.compiled.jit import lean
+from mbctl.kernel.jit import lean
 
 _LINEAR = 0.5  # the change in the model's slopes at which the terminal cost fades
 

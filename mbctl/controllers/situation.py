@@ -8,7 +8,7 @@ import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.controllers.problem import LOWER, PRICE, STIFFNESS, TARGET, UPPER, WEIGHT, Problem
-from mbctl.models.compiled.jit import lean
+from mbctl.kernel.jit import lean
 
 
 class Situation(NamedTuple):

@@ -8,9 +8,9 @@ import numpy as np
 
 from mbctl.arrays import Bools, Floats
 from mbctl.controllers.problem import Problem
-from mbctl.models.compiled.machine import linearise
-from mbctl.models.sampled import Sampled
-from mbctl.models.spread import Spread
+from mbctl.kernel.machine import linearise
+from mbctl.system.sampled import Sampled
+from mbctl.system.spread import Spread
 
 # Against 1 on an error of one scale in the signal that weighs most.
 _AT_REST, _WITHIN_LIMITS, _LEAST_DAMPING = 100.0, 10.0, 1e-6

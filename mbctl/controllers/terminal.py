@@ -10,7 +10,7 @@ import numpy as np
 from mbctl.arrays import Bools, Floats
 from mbctl.controllers.problem import WEIGHT, Problem
 from mbctl.controllers.steady import nearest_steady_state
-from mbctl.models.compiled.machine import linearise
+from mbctl.kernel.machine import linearise
 
 _STEADY = 100.0  # samples over which a state that keeps moving counts as an error
 _RIDGE = 1e-5

@@ -10,9 +10,9 @@ from mbctl.arrays import Floats
 from mbctl.envs.scenario import QUALITY, Scenario
 from mbctl.errors import InputError
 from mbctl.files import PathLike, read_toml
-from mbctl.models.compiled.machine import Tape, evaluate, new_registers
+from mbctl.kernel.machine import Tape, evaluate, new_registers
 from mbctl.models.furnace import AIR_RANGE, air_for, furnace
-from mbctl.models.steady import steady_states
+from mbctl.system.steady import steady_states
 
 AIR_RATE = 2.0  # m3/s per second
 _LARGE = 1e6  # no sensor reads this much; Gymnasium wants finite bounds

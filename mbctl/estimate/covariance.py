@@ -3,7 +3,7 @@
 import numpy as np
 
 from mbctl.arrays import Floats
-from mbctl.models.compiled.jit import lean
+from mbctl.kernel.jit import lean
 
 
 @lean

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mbctl.arrays import Floats
-from mbctl.models.compiled.machine import linearise
-from mbctl.models.sampled import Sampled
-from mbctl.models.steady import steady_states
+from mbctl.kernel.machine import linearise
+from mbctl.system.sampled import Sampled
+from mbctl.system.steady import steady_states
 
 _LONGEST_RESPONSE = 2000  # samples that are looked at
 _INTEGRATOR_RESPONSE = 20  # samples that stand for the response time where it never settles

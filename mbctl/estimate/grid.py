@@ -11,7 +11,7 @@ from mbctl.arrays import Floats, Ints
 from mbctl.errors import InputError
 from mbctl.logs.log import Log, require_log
 from mbctl.models.model import Model, require_model
-from mbctl.models.timeline import held_drivers
+from mbctl.system.timeline import held_drivers
 
 MOST_ROWS = 10_000_000  # of a result, and steps of the model
 

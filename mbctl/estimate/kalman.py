@@ -9,9 +9,9 @@ from mbctl.arrays import Floats
 from mbctl.errors import InputError, require_by_name
 from mbctl.estimate.kalman_step import Belief, Filter, Function, update
 from mbctl.estimate.system import System, sensor_noise
+from mbctl.kernel.jit import bound
 from mbctl.memory import Remembers
-from mbctl.models.compiled.jit import bound
-from mbctl.models.sampled import Sampled
+from mbctl.system.sampled import Sampled
 
 NEGLIGIBLE = 0.02  # output scales of error, however clean the sensor
 _GATE_SCALES = 0.5  # no smaller innovation is doubted: a clean model's filter is too sure of itself

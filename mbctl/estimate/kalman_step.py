@@ -6,8 +6,8 @@ import numpy as np
 
 from mbctl.arrays import Bools, Floats, Ints
 from mbctl.estimate.covariance import correct, propagate
-from mbctl.models.compiled.jit import lean
-from mbctl.models.compiled.machine import Tape, evaluate, new_registers
+from mbctl.kernel.jit import lean
+from mbctl.kernel.machine import Tape, evaluate, new_registers
 
 _GATE_DEVIATIONS = 6.0  # a reading is doubted when it is off by more than this and its `gate`
 _PERSISTS = 3  # doubtful readings that make a jump

@@ -3,7 +3,7 @@
 from typing import Protocol, runtime_checkable
 
 from mbctl.arrays import Floats
-from mbctl.models.sampled import Sampled
+from mbctl.system.sampled import Sampled
 
 
 class Tracker(Protocol):

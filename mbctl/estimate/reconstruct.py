@@ -17,8 +17,8 @@ from mbctl.estimate.smoother.smooth import smooth
 from mbctl.estimate.system import sensor_noise
 from mbctl.logs.log import Log
 from mbctl.models.model import Model, require_model
-from mbctl.models.timeline import held_drivers
 from mbctl.progress import Progress, part, silent
+from mbctl.system.timeline import held_drivers
 from mbctl.wording import counted
 
 METHODS = ("smoother", *FORMS)

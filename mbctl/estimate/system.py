@@ -8,12 +8,12 @@ import numpy as np
 from mbctl.arrays import Floats
 from mbctl.errors import InputError, require_known
 from mbctl.estimate.drift import Drift
-from mbctl.models.compiled.machine import Tape, linearise
-from mbctl.models.compiled.record import record
-from mbctl.models.model import Model
-from mbctl.models.ops import Ops, Vector
-from mbctl.models.sampled import Sampled
-from mbctl.models.steady import steady_states
+from mbctl.kernel.machine import Tape, linearise
+from mbctl.kernel.ops import Ops, Vector
+from mbctl.kernel.record import record
+from mbctl.system.dynamics import Dynamics
+from mbctl.system.sampled import Sampled
+from mbctl.system.steady import steady_states
 
 _UNKNOWN_NOISE = 0.03  # output scales, for a model that was not fitted
 _LEAST_NOISE = 1e-5  # output scales; the covariance loses its digits below this
@@ -22,7 +22,7 @@ _FIRST_DRIFT = 3.0  # noise units: how far off a model may be when a run begins
 _STILL = 1e6  # how much less a plant at rest moves than its state and its load are in doubt
 
 
-def sensor_noise(model: Model, given: Mapping[str, float]) -> Floats:
+def sensor_noise(model: Dynamics, given: Mapping[str, float]) -> Floats:
     """Each output's standard deviation: as `given`, else as fitted, else a share of its spread."""
     names, scale = model.signals.outputs, model.output_spread.scale
     require_known(given, names, "output")

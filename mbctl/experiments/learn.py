@@ -18,8 +18,8 @@ from mbctl.identify.fit import fit
 from mbctl.logs.log import Log
 from mbctl.logs.signals import Signals
 from mbctl.models.model import Model
-from mbctl.models.spread import Spread
 from mbctl.progress import Progress, silent
+from mbctl.system.spread import Spread
 
 _RANDOM_EPISODE, _ROAMING_EPISODE = 200, 400  # steps
 _HORIZON, _LONGEST_HORIZON = 50, 200

@@ -10,10 +10,10 @@ from scipy.special import expit
 from mbctl.arrays import Floats
 from mbctl.errors import InputError
 from mbctl.experiments.episode import Played
+from mbctl.kernel.ops import NUMPY
 from mbctl.logs.signals import Signals
 from mbctl.models.fenode import Term, all_terms, feature_count, monomials
-from mbctl.models.ops import NUMPY
-from mbctl.models.spread import Spread
+from mbctl.system.spread import Spread
 
 _MOST_TERMS = 70  # every sampled plan pays for each at each step
 _RIDGE = 1e-2

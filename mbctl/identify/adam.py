@@ -19,9 +19,9 @@ from mbctl.errors import InputError, require_known
 from mbctl.identify.one_step import Transitions
 from mbctl.identify.options import HIGHEST_ADAM_DEGREE, MOST_ADAM_PARAMETERS, Options
 from mbctl.identify.structure import fenode
+from mbctl.kernel.ops import Ops, Positions, Vector, torch_ops
 from mbctl.models.fenode import FeNode, feature_count
 from mbctl.models.model import Model
-from mbctl.models.ops import Ops, Positions, Vector, torch_ops
 from mbctl.progress import Progress
 from mbctl.threads import one_torch_thread
 

@@ -14,7 +14,7 @@ from mbctl.identify.validation import Candidate, Recipe, Validator
 from mbctl.identify.workers import run_all
 from mbctl.models.ensemble import Ensemble
 from mbctl.models.model import Model
-from mbctl.models.spread import Spread
+from mbctl.system.spread import Spread
 
 _MEMBERS = 8
 _MOST_STATES = 32  # of an ensemble that was not asked for: each one slows the controller

@@ -9,7 +9,7 @@ from mbctl.identify.data import Data
 from mbctl.identify.responses import OperatingPoint
 from mbctl.identify.scoring import Errors
 from mbctl.models.report import Response
-from mbctl.models.timeline import held
+from mbctl.system.timeline import held
 
 _TOGETHER = 0.98  # of a driver's variance, explained by the others
 _FEEDBACK = 0.1  # of what an input's own past leaves open, explained by the outputs' errors

@@ -10,7 +10,7 @@ from mbctl.identify.scoring import run_score
 from mbctl.identify.structure import recoordinated, reshaped, scaled_points
 from mbctl.identify.validation import Recipe, Validator
 from mbctl.models.model import Model
-from mbctl.models.shooting import Run
+from mbctl.system.rollout import Run
 
 _STARTS, _ITERATIONS = 8, 25
 _LEVEL = 1.3  # standard deviations; training moves the state, and so the ceiling
@@ -46,7 +46,7 @@ def with_ceiling(
     return best.model if run_score(best) < _WORTHWHILE * run_score(plain) else None
 
 
-def _with_last_state(linear: Model, data: Data, run: Run, mix: np.ndarray) -> Model:
+def _with_last_state(linear: Model, data: Data, run: Run[Model], mix: np.ndarray) -> Model:
     points = scaled_points(run)
     change = np.eye(points.shape[1])
     change[len(mix), 1 : 1 + len(mix)] = mix

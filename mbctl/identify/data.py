@@ -15,8 +15,8 @@ from mbctl.logs.log import Log
 from mbctl.logs.signals import Signals
 from mbctl.models.fenode import FeNode
 from mbctl.models.model import Model
-from mbctl.models.spread import Spread
-from mbctl.models.timeline import Timeline
+from mbctl.system.spread import Spread
+from mbctl.system.timeline import Timeline
 
 FEWEST_READINGS = 20
 MOST_SIGNALS = 64

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from mbctl.arrays import Bools, Floats
-from mbctl.identify.levenberg import Penalty, damping_scales, solve_damped
 from mbctl.models.model import Model
-from mbctl.models.sensitivity import add_by_segment, jacobians
-from mbctl.models.shooting import Run
+from mbctl.system.levenberg import Penalty, damping_scales, solve_damped
+from mbctl.system.rollout import Run
+from mbctl.system.sensitivity import add_by_segment, jacobians
 
 _START_WIDTH = 3.0  # state scales: the prior on each segment's first state
 
@@ -20,7 +20,7 @@ def unknowns(model: Model) -> Floats:
     return np.concatenate([model.driver_delays, model.output_delays, model.parameters])
 
 
-def by_output(run: Run, statistic: Callable[[Floats], Any]) -> Floats:
+def by_output(run: Run[Model], statistic: Callable[[Floats], Any]) -> Floats:
     """Of each output's errors: infinite where the run diverged, NaN where there is no reading."""
     parts = (run.errors[run.readings.output == i] for i in range(run.model.sizes[2]))
     with np.errstate(all="ignore"):
@@ -29,7 +29,7 @@ def by_output(run: Run, statistic: Callable[[Floats], Any]) -> Floats:
         )
 
 
-def rms_by_output(run: Run) -> Floats:
+def rms_by_output(run: Run[Model]) -> Floats:
     return by_output(run, lambda errors: np.sqrt(np.mean(errors**2)))
 
 
@@ -47,14 +47,14 @@ class FreeRunError:
     lower: Floats
     floor: float  # of `damping_scales`
 
-    def cost(self, run: Run) -> float:
+    def cost(self, run: Run[Model]) -> float:
         errors, noise = np.abs(run.errors), self.noise[run.readings.output]
         within = np.minimum(errors, self._reach(run))
         starts = self._start_offsets(run)
         fit = (within / noise**2 @ (2 * errors - within) + (starts**2).sum()) / max(len(errors), 1)
         return float(fit) + self.penalty.cost(unknowns(run.model))
 
-    def stepper(self, run: Run) -> Callable[[float], tuple[Run, float]]:
+    def stepper(self, run: Run[Model]) -> Callable[[float], tuple[Run[Model], float]]:
         model, values = run.model, unknowns(run.model)
         n, m, p = model.sizes
         normal, gradient, by_start, start_gradient = self._normal_equations(run)
@@ -73,7 +73,7 @@ class FreeRunError:
 
         scales = damping_scales(normal, self.floor)
 
-        def step(damping: float) -> tuple[Run, float]:
+        def step(damping: float) -> tuple[Run[Model], float]:
             inverse, rows, targets = eliminated(damping)
             change = solve_damped(
                 normal - rows.T @ rows, damping * scales, gradient - rows.T @ targets
@@ -90,14 +90,14 @@ class FreeRunError:
 
         return step
 
-    def _reach(self, run: Run) -> Floats:
+    def _reach(self, run: Run[Model]) -> Floats:
         return np.maximum(self.reach, 0.3 * self.noise)[run.readings.output]
 
-    def _start_offsets(self, run: Run) -> Floats:
+    def _start_offsets(self, run: Run[Model]) -> Floats:
         spread = run.model.state_spread
         return (run.initial - spread.centre) / (_START_WIDTH * spread.scale)
 
-    def _normal_equations(self, run: Run) -> tuple[Floats, Floats, Floats, Floats]:
+    def _normal_equations(self, run: Run[Model]) -> tuple[Floats, Floats, Floats, Floats]:
         """J'J and J'r for the free unknowns, then each segment's first state's rows of both."""
         n, size, readings = run.model.sizes[0], self.free.sum(), run.readings
         share = max(len(readings.node), 1) ** -0.5

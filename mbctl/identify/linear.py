@@ -23,7 +23,7 @@ from mbctl.identify.structure import (
 )
 from mbctl.identify.training import Delays, begin, resegmented, train, weight_penalty
 from mbctl.models.model import Model
-from mbctl.models.shooting import Run
+from mbctl.system.rollout import Run
 
 SHORTEST = 32  # rows in a segment at first; even an unstable plant stays near its log that long
 _MOST_HIDDEN = 8
@@ -151,7 +151,7 @@ class LinearSearch:
             independent=independent_readings(run),
         )
 
-    def _train(self, run: Run, delays: Delays, iterations: int) -> Run:
+    def _train(self, run: Run[Model], delays: Delays, iterations: int) -> Run[Model]:
         penalty = weight_penalty(run.model, 1e-5)
         run, effort = train(
             run, penalty=penalty, delays=delays, iterations=iterations, tolerance=0.01
@@ -166,7 +166,7 @@ def _resolved(model: Model) -> Model:
     return reshaped(model, np.random.default_rng(0), substeps=substeps_for(fastest))
 
 
-def _whitened(run: Run, data: Data) -> Model:
+def _whitened(run: Run[Model], data: Data) -> Model:
     """The same model with hidden states of size 1 that are uncorrelated with all other states."""
     model = run.model
     n, _, p = model.sizes

@@ -17,7 +17,7 @@ from mbctl.identify.scoring import Errors, held_out_errors
 from mbctl.identify.stretches import Fold
 from mbctl.identify.structure import fenode, reshaped, substeps_for
 from mbctl.identify.terms import with_better_terms, with_spill
-from mbctl.models.compiled.machine import linearise
+from mbctl.kernel.machine import linearise
 from mbctl.models.model import Model
 from mbctl.progress import Progress
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from mbctl.arrays import Bools, Floats, Ints
 from mbctl.identify.data import Data
-from mbctl.identify.levenberg import Penalty, damping_scales, minimise, solve_damped
 from mbctl.identify.stepwise import independent_columns
 from mbctl.identify.structure import fenode, linear_weights, reshaped
 from mbctl.identify.training import weight_penalty
-from mbctl.models.compiled.machine import Tape, linearise
+from mbctl.kernel.machine import Tape, linearise
 from mbctl.models.model import Model
-from mbctl.models.timeline import Timeline
+from mbctl.system.levenberg import Penalty, damping_scales, minimise, solve_damped
+from mbctl.system.timeline import Timeline
 
 _BLOCK = 500_000  # numbers in a block of the Jacobian
 _DEAREST = 0.6  # effort of an iteration, beyond which it takes only a sample of the steps

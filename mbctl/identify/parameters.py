@@ -20,9 +20,9 @@ from mbctl.logs.log import Log
 from mbctl.models.fenode import FeNode
 from mbctl.models.model import Model
 from mbctl.models.physical import Physical
-from mbctl.models.shooting import Run
-from mbctl.models.spread import Spread
 from mbctl.progress import Progress
+from mbctl.system.rollout import Run
+from mbctl.system.spread import Spread
 
 _ROWS = 20_000
 _BUDGET = 60.0
@@ -93,7 +93,9 @@ def _approached(model: Model, recipe: Recipe, data: Data) -> Model:
     return min(ends, key=run_score).model
 
 
-def _with_residual(model: Model, run: Run, options: Options, rng: np.random.Generator) -> Model:
+def _with_residual(
+    model: Model, run: Run[Model], options: Options, rng: np.random.Generator
+) -> Model:
     """With a Fe-NODE that adds nothing yet, scaled to the states and their changes in `run`."""
     equations = model.equations
     assert isinstance(equations, Physical)

@@ -8,13 +8,13 @@ import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.identify.data import Data
-from mbctl.models.compiled.machine import linearise
+from mbctl.kernel.machine import linearise
 from mbctl.models.model import Model
 from mbctl.models.report import Response
-from mbctl.models.segments import Segments
-from mbctl.models.shooting import Run
-from mbctl.models.steady import steady_states
-from mbctl.models.timeline import Timeline
+from mbctl.system.rollout import Run
+from mbctl.system.segments import Segments
+from mbctl.system.steady import steady_states
+from mbctl.system.timeline import Timeline
 
 _STEP = 0.25  # driver scales, up and down
 _LONGEST = 20_000  # samples

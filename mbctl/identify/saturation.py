@@ -4,7 +4,7 @@ import numpy as np
 
 from mbctl.arrays import Floats, Ints
 from mbctl.logs.signals import Signals
-from mbctl.models.timeline import Timeline
+from mbctl.system.timeline import Timeline
 
 
 def find_limits(timeline: Timeline, signals: Signals) -> tuple[tuple[int, float, float], ...]:

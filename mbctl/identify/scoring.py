@@ -11,10 +11,10 @@ from mbctl.identify.data import Data
 from mbctl.identify.free_run import by_output, rms_by_output
 from mbctl.identify.stretches import Stretches
 from mbctl.models.model import Model
-from mbctl.models.segments import Segments
-from mbctl.models.shooting import Run
-from mbctl.models.simulation import WARMUP
-from mbctl.models.starts import fit_starts
+from mbctl.system.prediction import WARMUP
+from mbctl.system.rollout import Run
+from mbctl.system.segments import Segments
+from mbctl.system.starts import fit_starts
 
 
 def correlation_time(errors: Floats) -> float:
@@ -26,7 +26,7 @@ def correlation_time(errors: Floats) -> float:
     return float(2 * correlation[: np.argmax(np.append(correlation, 0) <= 0)].sum() - 1)
 
 
-def independent_readings(run: Run) -> float:
+def independent_readings(run: Run[Model]) -> float:
     counts = by_output(run, lambda errors: len(errors) / correlation_time(errors))
     return max(float(np.nansum(counts)), 10.0)
 
@@ -89,5 +89,5 @@ def score(rms: Floats, model: Model) -> float:
     return float(np.exp(np.log(np.maximum(relative, max(0.03 * relative.max(), 1e-7))).mean()))
 
 
-def run_score(run: Run) -> float:
+def run_score(run: Run[Model]) -> float:
     return score(rms_by_output(run), run.model)

@@ -12,8 +12,8 @@ import numpy as np
 from mbctl.arrays import Floats
 from mbctl.identify.data import Data
 from mbctl.models.model import Model
-from mbctl.models.segments import Segments
-from mbctl.models.shooting import Run
+from mbctl.system.rollout import Run
+from mbctl.system.segments import Segments
 
 _ROWS = 4000
 _WIDER = 1.4

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mbctl.arrays import Bools, Ints
-from mbctl.models.segments import Segments
-from mbctl.models.timeline import Timeline, ranges
+from mbctl.system.segments import Segments
+from mbctl.system.timeline import Timeline, ranges
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from mbctl.arrays import Bools, Floats
 from mbctl.identify.data import Data
 from mbctl.models.fenode import FeNode, all_terms
 from mbctl.models.model import Model
-from mbctl.models.shooting import Run
+from mbctl.system.rollout import Run
 
 
 def fenode(model: Model) -> FeNode:
@@ -79,7 +79,7 @@ def with_lag(model: Model, rate: float, rng: np.random.Generator) -> Model:
     return grown
 
 
-def scaled_points(run: Run) -> Floats:
+def scaled_points(run: Run[Model]) -> Floats:
     """(1, x, u) along a run, scaled as its Fe-NODE scales them."""
     equations = fenode(run.model)
     return np.insert((run.points[:, :-1] - equations.centre) / equations.scale, 0, 1.0, 1)

@@ -11,10 +11,10 @@ from mbctl.identify.one_step import Transitions
 from mbctl.identify.options import HIGHEST_DEGREE
 from mbctl.identify.stepwise import stepwise
 from mbctl.identify.structure import fenode, reshaped
-from mbctl.models.compiled.machine import linearise
+from mbctl.kernel.machine import linearise
+from mbctl.kernel.ops import NUMPY
 from mbctl.models.fenode import Term, all_terms, feature_count
 from mbctl.models.model import Model
-from mbctl.models.ops import NUMPY
 
 _MOST_CANDIDATES = 2500
 _MOST_ROWS = 6000

@@ -7,29 +7,29 @@ import numpy as np
 from mbctl.arrays import Bools, Floats
 from mbctl.identify.data import Data
 from mbctl.identify.free_run import FreeRunError, by_output, rms_by_output, unknowns
-from mbctl.identify.levenberg import Penalty, minimise
 from mbctl.identify.stretches import Stretches
 from mbctl.identify.structure import fenode, nonlinear_outputs
 from mbctl.models.model import Model
 from mbctl.models.physical import Physical
-from mbctl.models.segments import Segments
-from mbctl.models.shooting import Run
-from mbctl.models.simulation import WARMUP
-from mbctl.models.starts import fit_starts
+from mbctl.system.levenberg import Penalty, minimise
+from mbctl.system.prediction import WARMUP
+from mbctl.system.rollout import Run
+from mbctl.system.segments import Segments
+from mbctl.system.starts import fit_starts
 
 _ANCHOR = 0.1  # the penalty on moving any other weight, against that on a nonlinear term's size
 _OUTLYING = 3.0  # times the size that nine errors in ten stay within
 _PHYSICAL_ANCHOR = 1e-5  # on doubling a named parameter: holds only what the log does not reveal
 
 
-def begin(model: Model, data: Data, stretches: Stretches) -> Run:
+def begin(model: Model, data: Data, stretches: Stretches) -> Run[Model]:
     """Run each stretch from the state that its first readings point to."""
     warm_ends = np.minimum(stretches.stops, stretches.starts + WARMUP)
     heads = Segments(data.timeline, stretches.starts, warm_ends)
     return Run(model, stretches.segments(data.timeline), fit_starts(model, heads))
 
 
-def resegmented(run: Run, stretches: Stretches) -> Run:
+def resegmented(run: Run[Model], stretches: Stretches) -> Run[Model]:
     """The same rows cut anew, each segment starting from where `run` passed."""
     timeline = run.segments.timeline
     return Run(
@@ -71,14 +71,14 @@ class Delays:
 
 
 def train(
-    run: Run,
+    run: Run[Model],
     *,
     penalty: Penalty,
     delays: Delays,
     iterations: int,
     tolerance: float = 3e-3,
     free: Bools | None = None,
-) -> tuple[Run, float]:
+) -> tuple[Run[Model], float]:
     """Lower the simulation error of `run`. Returns the new run and the `effort` that it took."""
     model = run.model
     _, m, p = model.sizes

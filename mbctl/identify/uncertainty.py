@@ -5,8 +5,8 @@ from scipy.optimize import isotonic_regression
 
 from mbctl.arrays import Floats
 from mbctl.identify.scoring import Errors, correlation_time
+from mbctl.kernel.machine import linearise
 from mbctl.models.bands import LEVELS, ErrorBands
-from mbctl.models.compiled.machine import linearise
 from mbctl.models.model import Model
 
 _FURTHEST = 1e6  # times the held-out runs' length, over which an integrator's band still widens

@@ -18,8 +18,8 @@ from mbctl.identify.stretches import Fold, Stretches
 from mbctl.identify.training import Delays, begin, train, weight_penalty
 from mbctl.identify.workers import Result, in_background, run_all
 from mbctl.models.model import Model
-from mbctl.models.shooting import Run
 from mbctl.progress import Progress
+from mbctl.system.rollout import Run
 
 _BLOCKS = 16  # of held-out rows, over which two candidates are compared
 _WORKER_START = 3.0  # in `effort`: a search this short is over before other processes are ready
@@ -37,7 +37,7 @@ class Recipe:
 
     def train(
         self, model: Model, data: Data, stretches: Stretches, iterations: int | None = None
-    ) -> tuple[Run, float]:
+    ) -> tuple[Run[Model], float]:
         return train(
             begin(model, data, stretches.cut(self.length)),
             penalty=weight_penalty(model, self.decay),

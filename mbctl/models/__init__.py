@@ -1,1 +1,1 @@
-"""Models: their equations, the compiled form of those, and the model file."""
+"""The kinds of equations, `Model` with its public methods, its file and its exports."""

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mbctl.models.equations import Equations
+from mbctl.kernel.ops import Ops, Vector
 from mbctl.models.fenode import FeNode
-from mbctl.models.ops import Ops, Vector
+from mbctl.system.equations import Equations
 
 
 class Ensemble(Equations, frozen=True, kw_only=True, tag="ensemble"):
@@ -26,8 +26,8 @@ class Ensemble(Equations, frozen=True, kw_only=True, tag="ensemble"):
         return sum(member.parameter_count for member in self.members)
 
     @property
-    def extrapolates(self) -> bool:
-        return all(member.extrapolates for member in self.members)
+    def linear(self) -> bool:
+        return all(member.linear for member in self.members)
 
     def field(self, ops: Ops, x: Vector, u: Vector, theta: Vector) -> Vector:
         return ops.concat([m.field(own, x, u, theta) for m, own, x in self._parts(ops, x)])

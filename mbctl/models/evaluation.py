@@ -15,8 +15,8 @@ from mbctl.errors import InputError
 from mbctl.logs.log import Log, require_log
 from mbctl.logs.signals import Signals
 from mbctl.models.model import Model, require_model
-from mbctl.models.simulation import predict, warmup_rows
-from mbctl.models.timeline import held, ranges
+from mbctl.system.prediction import predict, warmup_rows
+from mbctl.system.timeline import held, ranges
 from mbctl.wording import counted
 
 if TYPE_CHECKING:

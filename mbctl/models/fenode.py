@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from mbctl.arrays import Floats, Ints
-from mbctl.models.equations import Equations, rk4
-from mbctl.models.ops import Ops, Vector
+from mbctl.kernel.ops import Ops, Vector
+from mbctl.system.equations import Equations, rk4
 
 Term = tuple[int, ...]
 """A monomial, as its variables in rising order: (0, 0, 2) is z0² z2."""
@@ -67,9 +67,7 @@ class FeNode(Equations, frozen=True, kw_only=True, tag="fe-node"):
     network_degree: int = 1  # the network sees the features up to this degree
     activation: Literal["step", "kink"] = "step"  # smooth forms of sign(s) and of |s|
     feedthrough: bool = False
-    integrators: tuple[
-        int, ...
-    ] = ()  # states that nothing depends on, such as a level or a position
+    integrators: tuple[int, ...] = ()
     spill_degree: int = 1  # of the weights through which an overshoot acts, in the state
     substeps: int = 1
 
@@ -82,7 +80,7 @@ class FeNode(Equations, frozen=True, kw_only=True, tag="fe-node"):
         return len(self.centre) - self.states
 
     @property
-    def extrapolates(self) -> bool:
+    def linear(self) -> bool:
         return self.degree == 1 and not (self.extra_terms or self.hidden or self.limits)
 
     @property

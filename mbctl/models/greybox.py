@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from mbctl.errors import InputError, require_known
+from mbctl.kernel.ops import NUMPY
 from mbctl.logs.signals import Signals
 from mbctl.models.model import Model
-from mbctl.models.ops import NUMPY
 from mbctl.models.physical import Physical, Symbol, Trace
-from mbctl.models.spread import Spread
+from mbctl.system.spread import Spread
 
 Function = Callable[[Any, Any, Any], Mapping[str, Any]]
 Ranges = Mapping[str, tuple[float, float]]

@@ -8,16 +8,14 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from mbctl.arrays import Floats
 from mbctl.errors import InputError, require_by_name, require_known
-from mbctl.models.compiled.machine import linearise
-from mbctl.models.compiled.record import record
-from mbctl.models.model import Model
-from mbctl.models.physical import Physical
-from mbctl.models.sampled import Sampled
-from mbctl.models.spread import Spread
+from mbctl.kernel.machine import linearise
+from mbctl.kernel.record import record
+from mbctl.system.dynamics import Dynamics
+from mbctl.system.sampled import Sampled
+from mbctl.system.spread import Spread
 
 # Against 1 on a state that moves. They decide only what the named values leave open.
 _NAMED_OUTPUT, _USUAL_INPUT, _USUAL_STATE = 10.0, 1e-5, 1e-10
@@ -81,12 +79,12 @@ def steady_state(sampled: Sampled, at: Mapping[str, float], explore: bool) -> St
             f"found no steady state with {named or 'the usual disturbances'}: name fewer signals, "
             "or values that the plant can hold"
         )
-    if not (explore or isinstance(sampled.model.equations, Physical)):
+    if not (explore or sampled.model.equations.written):
         _require_within_data(sampled.model, steady)
     return steady
 
 
-def _require_within_data(model: Model, steady: SteadyState) -> None:
+def _require_within_data(model: Dynamics, steady: SteadyState) -> None:
     seen = Spread.joined(model.driver_spread, model.output_spread)
     lowest, highest = seen.widened()
     for i, (name, value) in enumerate(steady.values.items()):
@@ -99,6 +97,8 @@ def _require_within_data(model: Model, steady: SteadyState) -> None:
 
 def nearest_steady_state(sampled: Sampled, at: Mapping[str, float]) -> tuple[SteadyState, float]:
     """Also returns by how many of their scales the signals miss it."""
+    from scipy.optimize import least_squares  # It is slow to import.
+
     model, signals = sampled.model, sampled.model.signals
     require_by_name(at=at)
     require_known(at, signals.names, "signal")

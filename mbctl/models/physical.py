@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mbctl.errors import InputError
-from mbctl.models.equations import Equations, rk4
+from mbctl.kernel.ops import BINARY, UNARY, Ops, Vector
 from mbctl.models.fenode import FeNode
-from mbctl.models.ops import BINARY, UNARY, Ops, Vector
+from mbctl.system.equations import Equations, rk4
 
 Node = float | tuple[str, tuple[int, ...]]
 """A constant, or an operation on earlier values. Values count from x, u and theta, then nodes."""
@@ -42,6 +42,10 @@ class Physical(Equations, frozen=True, kw_only=True, tag="physical"):
     @property
     def parameter_count(self) -> int:
         return len(self.parameter_names) + (self.residual.parameter_count if self.residual else 0)
+
+    @property
+    def written(self) -> bool:
+        return True
 
     @property
     def continuous(self) -> bool:

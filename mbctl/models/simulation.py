@@ -2,76 +2,19 @@
 
 import warnings
 from dataclasses import replace
-from numbers import Real
 
 import numpy as np
 
-from mbctl.arrays import Floats, Ints
-from mbctl.errors import InputError, require_known
+from mbctl.arrays import Ints
+from mbctl.errors import InputError
 from mbctl.logs.log import Log, require_log
-from mbctl.models.model import Model
-from mbctl.models.segments import Segments
-from mbctl.models.shooting import Run
-from mbctl.models.starts import fit_starts
-from mbctl.models.timeline import Timeline
+from mbctl.models.bands import ErrorBands
+from mbctl.system.dynamics import Dynamics
+from mbctl.system.prediction import predict, warmup_rows
 from mbctl.wording import some
 
-WARMUP = 50
-SOLVERS = "rk4", "dopri5", "dopri8"
-_WINDOW = 100  # rows with readings that set one state; a longer warm-up starts anew after each
-_DIVERGED = 1e6  # output scales from the centre
 
-
-def warmup_rows(model: Model, log: Log, warmup: int | None) -> Ints:
-    """How many rows of each episode may set the state."""
-    lengths = np.array([len(episode) for episode in log.episodes])
-    if warmup is None:
-        return np.asarray(np.clip(lengths // 4, 1, 1 if model.state_is_measured else WARMUP))
-    if not (isinstance(warmup, Real) and warmup >= 0 and float(warmup).is_integer()):
-        raise InputError(f"warmup must be a number of rows, 0 or more, not {warmup!r}")
-    return np.asarray(np.minimum(lengths, min(int(warmup), lengths.max())))
-
-
-def predict(model: Model, log: Log, warmup: int | None, solver: str = "rk4") -> list[Floats]:
-    """Each episode's outputs; NaN from where a run diverges. `log` has the model's roles."""
-    require_known([solver], SOLVERS, "solver")
-    timeline = Timeline.of(log, model.dt, model.equations.continuous)
-    log_edges = np.cumsum([0, *map(len, log.episodes)])
-    firsts = timeline.edges[:-1]
-    rows = warmup_rows(model, log, warmup)
-    warm_ends = np.where(rows > 0, timeline.log_rows[log_edges[:-1] + rows - 1] + 1, firsts)
-    episode = np.arange(len(firsts)).repeat(np.diff(timeline.edges))
-    warm = np.arange(len(timeline)) < warm_ends[episode]
-    timeline = replace(timeline, outputs=np.where(warm[:, None], timeline.outputs, np.nan))
-
-    segments = Segments.cut_at(timeline, _restarts(model, timeline))
-    stops = np.clip(warm_ends[episode[segments.starts]], segments.starts + 1, segments.stops)
-    initial = fit_starts(model, Segments(timeline, segments.starts, stops))
-    if solver == "rk4":
-        run = Run(model, segments, initial)
-    else:
-        from mbctl.models.adaptive import AdaptiveRun  # the only part that needs torch
-
-        run = AdaptiveRun(model, segments, initial, solver)
-    predicted, spread = run.predictions(), model.output_spread
-    wild = ~(np.abs(predicted - spread.centre) < _DIVERGED * spread.scale).all(1)
-    # A run that has diverged stays so, even if it wanders back.
-    last_wild = np.maximum.accumulate(np.where(wild, np.arange(len(timeline)), -1))
-    predicted[last_wild >= segments.starts.repeat(segments.stops - segments.starts)] = np.nan
-    return np.split(predicted[timeline.log_rows], log_edges[1:-1])
-
-
-def _restarts(model: Model, timeline: Timeline) -> Ints:
-    present = ~np.isnan(timeline.outputs)
-    if model.state_is_measured:
-        return np.flatnonzero(present.all(1))
-    read = np.flatnonzero(present.any(1))
-    # Counted back from each warm-up's end, so that the last window is a full one.
-    parts = np.split(read, np.searchsorted(read, timeline.edges[1:-1]))
-    return np.concatenate([part[-_WINDOW : _WINDOW // 2 : -_WINDOW] for part in parts])
-
-
-def simulate(model: Model, log: Log, warmup: int | None, solver: str) -> Log:
+def simulate(model: Dynamics, log: Log, warmup: int | None, solver: str) -> Log:
     require_log(log)
     log = log.with_roles(model.signals)
     if warmup is not None:
@@ -102,14 +45,14 @@ def _require_a_free_run(log: Log, warmup: Ints) -> None:
         warnings.warn(message, RuntimeWarning, stacklevel=4)
 
 
-def bands(model: Model, log: Log, warmup: int | None, level: float) -> tuple[Log, Log]:
-    if model.error_bands is None:
-        raise InputError("this model has no error bands: they come from `fit`")
+def bands(
+    model: Dynamics, errors: ErrorBands, log: Log, warmup: int | None, level: float
+) -> tuple[Log, Log]:
     predicted = simulate(model, log, warmup, "rk4")
     lower, upper = [], []
     for episode, rows in zip(predicted.episodes, warmup_rows(model, log, warmup), strict=True):
         since = episode.time - episode.time[rows - 1] if rows else np.full(len(episode), np.inf)
-        width = model.error_bands.half_widths(since, level)
+        width = errors.half_widths(since, level)
         lower.append(replace(episode, outputs=episode.outputs - width))
         upper.append(replace(episode, outputs=episode.outputs + width))
     return replace(predicted, episodes=tuple(lower)), replace(predicted, episodes=tuple(upper))

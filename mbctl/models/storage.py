@@ -11,7 +11,7 @@ import numpy as np
 
 from mbctl.errors import InputError
 from mbctl.files import PathLike, replacing
-from mbctl.models.model import Model
+from mbctl.system.dynamics import Dynamics
 from mbctl.version import VERSION
 
 FORMAT = 1
@@ -71,7 +71,7 @@ def _array(kind: type, values: Any) -> Any:
     return np.array(values, float)
 
 
-def check(model: Model, path: PathLike) -> None:
+def check(model: Dynamics, path: PathLike) -> None:
     """Compiled code checks no bounds, so the equations in a file must fit its signals."""
     try:
         sizes = len(model.step_tape.results), len(model.output_tape.results)

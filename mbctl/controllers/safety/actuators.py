@@ -14,7 +14,7 @@ import numpy as np
 from mbctl.arrays import Floats
 from mbctl.controllers.problem import Problem
 from mbctl.controllers.state import STUCK, UNDECIDED, Sample, State
-from mbctl.models.compiled.jit import lean
+from mbctl.kernel.jit import lean
 
 PATIENCE = 20  # readbacks away from the command since it last followed, before that is an event
 PLAY = 0.25  # input scales; a smaller difference may be a dead band, rounding or noise

@@ -10,7 +10,7 @@ from mbctl.arrays import Floats, Ints
 from mbctl.controllers.problem import Problem
 from mbctl.controllers.situation import shift
 from mbctl.controllers.state import STUCK, Sample, State
-from mbctl.models.compiled.jit import lean
+from mbctl.kernel.jit import lean
 
 
 class Guard(NamedTuple):

@@ -11,8 +11,8 @@ from mbctl.controllers.events import Flag
 from mbctl.controllers.problem import Problem
 from mbctl.controllers.safety.actuators import PLAY
 from mbctl.controllers.state import ACTING, Sample, State
-from mbctl.models.compiled.jit import lean
-from mbctl.models.spread import Spread
+from mbctl.kernel.jit import lean
+from mbctl.system.spread import Spread
 
 # Distances outside a signal's range and its last value, in widths of that range.
 _NEAR = 1.0  # believed at once

@@ -15,8 +15,8 @@ from mbctl.controllers.problem import LOWER, PRICE, STIFFNESS, TARGET, UPPER, WE
 from mbctl.controllers.situation import Situation, shift
 from mbctl.controllers.solvers.local import LocalSolver
 from mbctl.controllers.solvers.rollouts import Rollouts
-from mbctl.models.ops import casadi_ops
-from mbctl.models.spread import Spread
+from mbctl.kernel.ops import casadi_ops
+from mbctl.system.spread import Spread
 
 _LARGE = 1e20  # stands for infinity inside an expression
 _SCALAR_WEIGHTS = 20_000  # over the horizon; up to here, scalar graphs beat matrix ones

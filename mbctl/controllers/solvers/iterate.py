@@ -12,7 +12,7 @@ from mbctl.controllers.problem import TARGET
 from mbctl.controllers.situation import Situation, project, row_cost, shift
 from mbctl.controllers.solvers.lazy import Lazy, Tangents, inherit, refresh
 from mbctl.controllers.solvers.qp import StageQp, solve
-from mbctl.models.compiled.jit import lean
+from mbctl.kernel.jit import lean
 
 _RENEWAL = 8  # samples between new tangents at the horizon's end, so that none can leave an offset
 

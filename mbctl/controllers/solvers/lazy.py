@@ -13,8 +13,8 @@ import numpy as np
 from mbctl.arrays import Floats, Ints
 from mbctl.controllers.bends import NUDGE
 from mbctl.controllers.problem import Problem
-from mbctl.models.compiled.jit import lean
-from mbctl.models.compiled.machine import Tape, evaluate, new_registers
+from mbctl.kernel.jit import lean
+from mbctl.kernel.machine import Tape, evaluate, new_registers
 
 _BEND = 0.06  # the share by which a kept stage's slopes may be off
 _LEAST = 0.01  # scales

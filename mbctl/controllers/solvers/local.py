@@ -11,8 +11,8 @@ from mbctl.arrays import Floats, Ints
 from mbctl.controllers.problem import TARGET, WEIGHT, Problem
 from mbctl.controllers.situation import Situation, project
 from mbctl.controllers.solvers.rollouts import Rollouts
+from mbctl.kernel.jit import bound, lean
 from mbctl.memory import Remembers
-from mbctl.models.compiled.jit import bound, lean
 
 _SAMPLES = 48
 _AT_FIRST = 4  # times as many starts, as the first plan settles most

@@ -11,7 +11,7 @@ from mbctl.controllers.situation import Situation
 from mbctl.controllers.solvers import iterate, qp
 from mbctl.controllers.solvers.lazy import Lazy, Tangents, tolerances
 from mbctl.controllers.solvers.local import LocalSolver, laps
-from mbctl.models.compiled.jit import bound
+from mbctl.kernel.jit import bound
 
 _ENOUGH = 0.2  # of the promised decrease, for a step to be taken
 

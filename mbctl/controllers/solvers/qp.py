@@ -16,9 +16,9 @@ import numpy as np
 from mbctl.arrays import Floats, Ints
 from mbctl.controllers.problem import LOWER, PRICE, STIFFNESS, TARGET, UPPER, WEIGHT
 from mbctl.controllers.situation import excess
-from mbctl.models.compiled.jit import lean
-from mbctl.models.compiled.lanes import LANES, load, splat, store
-from mbctl.models.compiled.matrices import dot, padded
+from mbctl.kernel.jit import lean
+from mbctl.kernel.lanes import LANES, load, splat, store
+from mbctl.kernel.matrices import dot, padded
 
 _GUESSES = 5  # that are taken in full
 

@@ -7,8 +7,8 @@ import numpy as np
 from mbctl.arrays import Floats
 from mbctl.controllers.problem import LOWER, TARGET, UPPER, Problem
 from mbctl.controllers.situation import Situation, allowed, row_cost
-from mbctl.models.compiled.jit import bound, lean
-from mbctl.models.compiled.machine import Tape, evaluate, new_registers
+from mbctl.kernel.jit import bound, lean
+from mbctl.kernel.machine import Tape, evaluate, new_registers
 
 
 class _Batch(NamedTuple):

@@ -18,7 +18,7 @@ from mbctl.controllers.situation import Situation
 from mbctl.controllers.solvers.local import LocalSolver, laps
 from mbctl.controllers.solvers.rollouts import Rollouts
 from mbctl.errors import InputError
-from mbctl.models.ops import Vector, torch_ops
+from mbctl.kernel.ops import Vector, torch_ops
 
 MOST_UNKNOWNS = 1000  # the metric is a dense matrix of this size
 _ITERATIONS, _PRECISION = 8, 0.02

@@ -6,10 +6,10 @@ from mbctl.arrays import Floats
 from mbctl.estimate.kalman import KalmanFilter
 from mbctl.estimate.prn.network import Network
 from mbctl.estimate.prn.sequences import Sequences
+from mbctl.kernel.machine import linearise
 from mbctl.memory import Remembers
-from mbctl.models.compiled.machine import linearise
 from mbctl.models.model import Model
-from mbctl.models.sampled import Sampled
+from mbctl.system.sampled import Sampled
 
 
 class WindowTracker(Remembers):

@@ -15,9 +15,10 @@ from mbctl.estimate.protocol import Tracker
 from mbctl.files import PathLike
 from mbctl.logs.signals import Signals
 from mbctl.models.model import Model
-from mbctl.models.sampled import Sampled
 from mbctl.models.storage import write_document
 from mbctl.progress import Progress, silent
+from mbctl.system.dynamics import Dynamics
+from mbctl.system.sampled import Sampled
 
 if TYPE_CHECKING:
     from mbctl.estimate.prn.network import Network
@@ -58,7 +59,7 @@ class Reconstructor:
     def signals(self) -> Signals:
         return self.model.signals
 
-    def require_signals_of(self, model: Model) -> None:
+    def require_signals_of(self, model: Dynamics) -> None:
         own, given = self.signals, model.signals
         if (own.drivers, own.outputs) != (given.drivers, given.outputs):
             raise InputError(

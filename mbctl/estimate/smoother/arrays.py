@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mbctl.arrays import Floats, Ints
-from mbctl.models.compiled.jit import lean
+from mbctl.kernel.jit import lean
 
 Singles = NDArray[np.float32]  # halves the memory of what needs few digits
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.estimate.smoother.arrays import Found, Given, Kept, start_map
-from mbctl.models.compiled.jit import lean
-from mbctl.models.compiled.matrices import add_outer, copy, dot, mirror, multiply, pad, padded
+from mbctl.kernel.jit import lean
+from mbctl.kernel.matrices import add_outer, copy, dot, mirror, multiply, pad, padded
 
 
 class Adjoint(NamedTuple):

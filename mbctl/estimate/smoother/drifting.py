@@ -7,11 +7,10 @@ import numpy as np
 from mbctl.arrays import Bools, Floats
 from mbctl.estimate.drift import Drift
 from mbctl.estimate.system import sensor_noise
-from mbctl.models.compiled.machine import linearise
-from mbctl.models.compiled.record import record
-from mbctl.models.ops import Ops, Vector
-from mbctl.models.physical import Physical
-from mbctl.models.sampled import Sampled
+from mbctl.kernel.machine import linearise
+from mbctl.kernel.ops import Ops, Vector
+from mbctl.kernel.record import record
+from mbctl.system.sampled import Sampled
 
 _FACTOR_UNIT = 0.05  # a drift of 1 changes a parameter or a pace by 5 %
 _PUSH_UNIT = 0.2  # and an output by this much of its scale
@@ -45,7 +44,7 @@ class Drifting:
         self.sampled, self.model, self.between = sampled, sampled.model, between
         model, (n, m, p) = self.model, self.model.sizes
         self._directions = Drift.of(sampled, _PUSH_UNIT * model.output_spread.scale).directions
-        named, pushes = len(model.named_parameters), self._directions.shape[1]
+        named, pushes = len(model.equations.parameter_names), self._directions.shape[1]
         paces = 0 if named else n if n <= _MOST_PACES else 1
         factors = np.ones(named + paces, bool) if factors is None else factors
         places = np.where(factors, factors.cumsum(), 0)  # among 1 and the kept factors
@@ -81,7 +80,7 @@ class Drifting:
         """
         region, spread = np.outer([-np.inf, np.inf], np.ones(self.size)), self.model.state_spread
         equations = self.model.equations
-        if cautious or not isinstance(equations, Physical):
+        if cautious or not equations.written:
             margin = (
                 0.0 if cautious else _MARGIN * np.maximum(spread.upper - spread.lower, spread.scale)
             )

@@ -2,8 +2,8 @@
 
 from mbctl.arrays import Floats, Ints
 from mbctl.estimate.smoother.arrays import Given, Kept, start_map
-from mbctl.models.compiled.jit import lean
-from mbctl.models.compiled.matrices import add_outer, copy, dot, mirror, multiply, pad
+from mbctl.kernel.jit import lean
+from mbctl.kernel.matrices import add_outer, copy, dot, mirror, multiply, pad
 
 
 @lean

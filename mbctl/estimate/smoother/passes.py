@@ -9,8 +9,8 @@ from mbctl.estimate.smoother.arrays import Found, Given, Singles
 from mbctl.estimate.smoother.drifting import Drifting
 from mbctl.estimate.smoother.learning import Learning
 from mbctl.estimate.smoother.sweep import sweep
-from mbctl.models.compiled.machine import linearise
-from mbctl.models.steady import steady_states
+from mbctl.kernel.machine import linearise
+from mbctl.system.steady import steady_states
 
 _DIVERGED = 1e6  # output scales from the centre
 

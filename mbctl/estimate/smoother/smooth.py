@@ -11,8 +11,8 @@ from mbctl.estimate.smoother.drifting import Drifting
 from mbctl.estimate.smoother.learning import Learning
 from mbctl.estimate.smoother.passes import Smoother
 from mbctl.models.model import Model
-from mbctl.models.sampled import Sampled
 from mbctl.progress import Progress, part, silent
+from mbctl.system.sampled import Sampled
 from mbctl.threads import one_blas_thread
 
 _MOST_PASSES = 30

@@ -8,8 +8,8 @@ from mbctl.arrays import Floats
 from mbctl.estimate.smoother.arrays import Found, Given, Kept
 from mbctl.estimate.smoother.backward import Adjoint, backward
 from mbctl.estimate.smoother.forward import forward
-from mbctl.models.compiled.machine import Tape, evaluate, new_registers
-from mbctl.models.compiled.matrices import padded
+from mbctl.kernel.machine import Tape, evaluate, new_registers
+from mbctl.kernel.matrices import padded
 
 _BLOCK = 500_000  # numbers in the covariances that are kept at once
 

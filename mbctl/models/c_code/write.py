@@ -12,7 +12,7 @@ import jinja2
 from mbctl.errors import InputError
 from mbctl.files import PathLike, make_folder, replacing
 from mbctl.models.operating_point import nearest_steady_state
-from mbctl.models.sampled import Sampled
+from mbctl.system.sampled import Sampled
 from mbctl.version import VERSION
 
 _MARK = b"written by mbctl"  # at the top of both files

@@ -6,11 +6,11 @@ from torchdiffeq import odeint
 
 from mbctl.arrays import Bools, Floats, Ints
 from mbctl.errors import InputError
-from mbctl.models.compiled.machine import linearise
-from mbctl.models.compiled.record import record
-from mbctl.models.model import Model
-from mbctl.models.segments import Segments
-from mbctl.models.shooting import Run
+from mbctl.kernel.machine import linearise
+from mbctl.kernel.record import record
+from mbctl.system.dynamics import Dynamics
+from mbctl.system.rollout import Run
+from mbctl.system.segments import Segments
 
 _TOLERANCE = 1e-9  # of each state's error over a solver step, in units of its spread
 _MOST_STEPS = 300  # in place of one fixed step; a run that needs more is blowing up
@@ -18,10 +18,10 @@ _FEW = 64  # runs, below which the solver's own overhead is most of the time
 _EASY, _DECADES = 1e-8, 2.5  # of the fixed step's error: a grade takes 3 times the steps
 
 
-class AdaptiveRun(Run):
+class AdaptiveRun(Run[Dynamics]):
     """The solver starts anew at each sample, where the drivers jump and state limits apply."""
 
-    def __init__(self, model: Model, segments: Segments, initial: Floats, solver: str) -> None:
+    def __init__(self, model: Dynamics, segments: Segments, initial: Floats, solver: str) -> None:
         equations, (n, m, _) = model.equations, model.sizes
         if not equations.continuous:
             raise InputError(f"this model is a map over one sample, so {solver} has no field")
@@ -70,7 +70,7 @@ class AdaptiveRun(Run):
         options = {
             "first_step": 1.0,
             "step_t": span[1:],
-            "max_num_steps": _MOST_STEPS * getattr(self.model.equations, "substeps", 1),
+            "max_num_steps": _MOST_STEPS * self.model.equations.substeps,
             "norm": lambda error: error.abs().max(),  # so that no run hides in a mean
         }
         start = torch.zeros(x.shape, dtype=torch.float64)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
-from mbctl.models.ops import Ops, Vector
+from mbctl.kernel.ops import Ops, Vector
 
 
 def rk4(field: Callable[[Vector], Vector], x: Vector, h: Vector, substeps: int = 1) -> Vector:
@@ -45,9 +45,39 @@ class Equations(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
         return True
 
     @property
+    def written(self) -> bool:
+        """True if a person wrote them, so that no range of data bounds where they hold."""
+        return False
+
+    @property
+    def linear(self) -> bool:
+        """True if the step and the outputs are known to be affine in x and u."""
+        return False
+
+    @property
     def extrapolates(self) -> bool:
-        """True if their form holds beyond the data: they are linear, or a person wrote them."""
-        return True
+        """True if their form holds beyond the data."""
+        return self.linear or self.written
+
+    @property
+    def members(self) -> tuple["Equations", ...]:
+        """The equations that run side by side in these, with x and theta end to end."""
+        return (self,)
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        """Of the first entries of theta. Learned weights have no names."""
+        return ()
+
+    @property
+    def substeps(self) -> int:
+        """How many steps of `rk4` make one `step`."""
+        return 1
+
+    @property
+    def integrators(self) -> tuple[int, ...]:
+        """The states that nothing depends on, such as a level or a position."""
+        return ()
 
     def field(self, ops: Ops, x: Vector, u: Vector, theta: Vector) -> Vector:
         """dx/dt."""

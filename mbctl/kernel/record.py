@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mbctl.arrays import Floats, Ints
-from mbctl.models.compiled.machine import Op, Tape
-from mbctl.models.ops import NUMPY, TINY, Ops, Positions, Vector
+from mbctl.kernel.machine import Op, Tape
+from mbctl.kernel.ops import NUMPY, TINY, Ops, Positions, Vector
 
 _NONE = np.zeros(0, np.int64)
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mbctl.arrays import Bools, Floats, Ints
-from mbctl.models.compiled.jit import lean
-from mbctl.models.compiled.lanes import LANES
-from mbctl.models.compiled.machine import Tape, evaluate, new_registers
-from mbctl.models.shooting import Run
+from mbctl.kernel.jit import lean
+from mbctl.kernel.lanes import LANES
+from mbctl.kernel.machine import Tape, evaluate, new_registers
+from mbctl.system.dynamics import Dynamics
+from mbctl.system.rollout import Run
 
 _BLOCK = 100_000  # numbers in a block of Jacobians: it stays in cache, however long the log
 _NONE = np.zeros(0, np.int64)
@@ -42,7 +43,7 @@ class _Function:
 
 
 def jacobians(
-    run: Run, scales: Floats, free: Bools | None = None
+    run: Run[Dynamics], scales: Floats, free: Bools | None = None
 ) -> Iterator[tuple[slice, Floats]]:
     """Blocks of the Jacobian of `scales * run.errors`, each with the readings that it is for.
 
@@ -95,7 +96,7 @@ def jacobians(
         begin = end
 
 
-def _output_delay_slopes(run: Run, which: slice) -> Floats:
+def _output_delay_slopes(run: Run[Dynamics], which: slice) -> Floats:
     segments, readings = run.segments, run.readings
     node, output = readings.node[which], readings.output[which]
     later = node + (readings.weight[which] > 0)

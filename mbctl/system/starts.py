@@ -3,19 +3,18 @@
 import numpy as np
 
 from mbctl.arrays import Floats
-from mbctl.models.model import Model
-from mbctl.models.physical import Physical
-from mbctl.models.segments import Segments
-from mbctl.models.sensitivity import add_by_segment, jacobians
-from mbctl.models.shooting import Run
-from mbctl.models.steady import steady_states
+from mbctl.system.dynamics import Dynamics
+from mbctl.system.rollout import Run
+from mbctl.system.segments import Segments
+from mbctl.system.sensitivity import add_by_segment, jacobians
+from mbctl.system.steady import steady_states
 
 _PRIOR_WIDTH = 2.0  # in state scales
 _SETTLED = 1e-2  # a step that is expected to gain less, in noise variances
 _MANY = 512  # segments, above which it pays to go on with the unsettled ones alone
 
 
-def fit_starts(model: Model, segments: Segments) -> Floats:
+def fit_starts(model: Dynamics, segments: Segments) -> Floats:
     """The most likely first state of each segment, (segments, states), by damped Gauss-Newton.
 
     What the readings leave open stays near the steady state of the first drivers.
@@ -26,7 +25,7 @@ def fit_starts(model: Model, segments: Segments) -> Floats:
     if model.state_is_measured and not np.isnan(timeline.outputs[segments.starts]).any():
         return timeline.outputs[segments.starts]
     prior = steady_states(model, timeline.drivers[segments.starts], iterations=8)
-    if not isinstance(model.equations, Physical):  # a learned state is never far from where it was
+    if not model.equations.written:  # a learned state is never far from where it was
         lowest, highest = spread.widened(0.25)
         seen = (lowest <= prior) & (prior <= highest)
         prior = np.where(seen.all(1, keepdims=True), prior, spread.centre)
@@ -43,7 +42,7 @@ def fit_starts(model: Model, segments: Segments) -> Floats:
 
 
 def _refine(
-    model: Model, segments: Segments, x: Floats, prior: Floats, damping: Floats, iterations: int
+    model: Dynamics, segments: Segments, x: Floats, prior: Floats, damping: Floats, iterations: int
 ) -> Floats:
     """Each segment has a damping of its own, and keeps a step only if its own cost falls."""
     (count, n), p = x.shape, model.sizes[2]
@@ -56,7 +55,7 @@ def _refine(
     least = np.maximum(model.noise, 1e-7 * model.output_spread.scale) ** 2
     most = model.output_spread.scale**2 / 100
 
-    def cost(run: Run, weights: Floats) -> Floats:
+    def cost(run: Run[Dynamics], weights: Floats) -> Floats:
         fit = np.bincount(segment, (weights * run.errors) ** 2, count)
         return np.asarray(np.fmin(fit + (((run.initial - prior) / width) ** 2).sum(1), np.inf))
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mbctl.arrays import Floats
-from mbctl.models.compiled.jit import kernel, lean
-from mbctl.models.compiled.lanes import LANES, if_greater, load, splat, sqrt, store
+from mbctl.kernel.jit import kernel, lean
+from mbctl.kernel.lanes import LANES, if_greater, load, splat, sqrt, store
 
 Indices = NDArray[np.uint32]
 

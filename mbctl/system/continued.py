@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mbctl.models.model import Model
-from mbctl.models.ops import Ops, Vector
-from mbctl.models.sampled import Sampled
-from mbctl.models.spread import Spread
+from mbctl.kernel.ops import Ops, Vector
+from mbctl.system.dynamics import Dynamics
+from mbctl.system.sampled import Sampled
+from mbctl.system.spread import Spread
 
 
 class Continued(Sampled):
@@ -15,7 +15,7 @@ class Continued(Sampled):
     the middle of the data, because the tangent at the edge is the one that a fit knows least.
     """
 
-    def __init__(self, model: Model, dt: float) -> None:
+    def __init__(self, model: Dynamics, dt: float) -> None:
         super().__init__(model, dt)
         self._range = Spread.joined(model.state_spread, model.driver_spread).widened()
         self._as_fitted = Sampled(model, dt)

@@ -8,9 +8,9 @@ import numpy as np
 
 from mbctl.arrays import Floats, Ints
 from mbctl.errors import InputError
+from mbctl.kernel.jit import kernel
 from mbctl.logs.log import Episode, Log
 from mbctl.logs.signals import Signals
-from mbctl.models.compiled.jit import kernel
 
 MOST_STEPS = 20_000_000
 

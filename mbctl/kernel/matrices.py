@@ -4,8 +4,8 @@ Plain loops this short would run one number at a time. A vector is a matrix of o
 """
 
 from mbctl.arrays import Floats
-from mbctl.models.compiled.jit import lean
-from mbctl.models.compiled.lanes import LANES, load, splat, store, total
+from mbctl.kernel.jit import lean
+from mbctl.kernel.lanes import LANES, load, splat, store, total
 
 
 def padded(size: int) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mbctl.arrays import Floats, Ints
-from mbctl.models.timeline import Timeline, ranges
+from mbctl.system.timeline import Timeline, ranges
 
 
 @dataclass(frozen=True, eq=False)

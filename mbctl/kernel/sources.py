@@ -5,7 +5,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-_ROOT = Path(__file__).parents[3]
+_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^(?:from|import) (mbctl[\w.]*)", re.MULTILINE)
 
 

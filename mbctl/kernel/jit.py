@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from mbctl.models.compiled.sources import fingerprint
+from mbctl.kernel.sources import fingerprint
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Returned = TypeVar("Returned")

@@ -11,12 +11,12 @@ import numpy as np
 
 from mbctl.arrays import Floats, Ints
 from mbctl.errors import InputError
-from mbctl.models.compiled.machine import Tape, linearise
-from mbctl.models.compiled.record import record
-from mbctl.models.model import Model
-from mbctl.models.ops import Ops, Vector, casadi_ops, torch_ops
-from mbctl.models.spread import Spread
-from mbctl.models.timeline import step_counts
+from mbctl.kernel.machine import Tape, linearise
+from mbctl.kernel.ops import Ops, Vector, casadi_ops, torch_ops
+from mbctl.kernel.record import record
+from mbctl.system.dynamics import Dynamics
+from mbctl.system.spread import Spread
+from mbctl.system.timeline import step_counts
 
 MOST_SUBSTEPS = 1000
 LONGEST_DELAY = 2000  # samples
@@ -70,7 +70,7 @@ class Taps:
 class Sampled:
     """`model` with a period of `dt`."""
 
-    def __init__(self, model: Model, dt: float) -> None:
+    def __init__(self, model: Dynamics, dt: float) -> None:
         if not 0 < dt <= MOST_SUBSTEPS * model.dt:
             raise InputError(
                 f"dt must be positive and at most {MOST_SUBSTEPS} times the model's sample time "

@@ -1,21 +1,24 @@
 """Free runs over segments of a timeline, and their errors."""
 
 from functools import cached_property
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from mbctl.arrays import Floats, Ints
-from mbctl.models.compiled.jit import kernel
-from mbctl.models.compiled.lanes import LANES
-from mbctl.models.compiled.machine import Tape, compute_values, linearise, new_registers
-from mbctl.models.model import Model
-from mbctl.models.segments import Readings, Segments
+from mbctl.kernel.jit import kernel
+from mbctl.kernel.lanes import LANES
+from mbctl.kernel.machine import Tape, compute_values, linearise, new_registers
+from mbctl.system.dynamics import Dynamics
+from mbctl.system.segments import Readings, Segments
+
+Kind = TypeVar("Kind", bound=Dynamics, covariant=True)
 
 
-class Run:
+class Run(Generic[Kind]):
     """`model` run over `segments` from `initial` (segments, states)."""
 
-    def __init__(self, model: Model, segments: Segments, initial: Floats) -> None:
+    def __init__(self, model: Kind, segments: Segments, initial: Floats) -> None:
         self.model, self.segments, self.initial = model, segments, initial
         n, self.arrivals = model.sizes[0], segments.arrivals(model.driver_delays)
         self.points = np.empty((len(segments.rows), model.step_tape.arguments))  # x, u, h

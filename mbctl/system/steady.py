@@ -3,13 +3,13 @@
 import numpy as np
 
 from mbctl.arrays import Floats
-from mbctl.models.compiled.machine import linearise
-from mbctl.models.model import Model
+from mbctl.kernel.machine import linearise
+from mbctl.system.dynamics import Dynamics
 
 _FURTHEST = 10.0  # state scales from the centre; beyond it a model has seen nothing
 
 
-def steady_states(model: Model, drivers: Floats, iterations: int = 30) -> Floats:
+def steady_states(model: Dynamics, drivers: Floats, iterations: int = 30) -> Floats:
     """The state that each row of `drivers` holds still, by Newton's method from the usual state.
 
     A state that integrates stays near its usual value. Where the search fails, all of them do.
