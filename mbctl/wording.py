@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
+Item = TypeVar("Item")
 Table = Sequence[Sequence[object]]
 """Rows of cells; the first row is the header. None and NaN are empty cells."""
 
@@ -17,11 +19,21 @@ def some(items: Iterable[object], most: int = 3) -> str:
     return ", ".join(map(str, texts[:most])) + more
 
 
+def in_groups(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    """Groups of about equal length, of at most `size` items: as many as fit a figure or a table."""
+    size = math.ceil(len(items) / math.ceil(len(items) / size)) if items else size
+    return [items[i : i + size] for i in range(0, len(items), size)]
+
+
+def time_unit(seconds: float) -> tuple[str, int]:
+    """The unit in which a span of `seconds` reads best, and its length in seconds."""
+    units = (("d", 86400), ("h", 3600), ("min", 60))
+    return next(((unit, size) for unit, size in units if seconds >= 2 * size), ("s", 1))
+
+
 def duration(seconds: float) -> str:
-    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.3g} {unit}"
-    return f"{seconds:.4g} s"
+    unit, size = time_unit(seconds)
+    return f"{seconds / size:.{4 if size == 1 else 3}g} {unit}"
 
 
 def number(value: float, digits: int = 4, unit: str = "") -> str:

@@ -13,10 +13,10 @@ from mbctl.experiments.run import Result
 from mbctl.files import PathLike
 from mbctl.logs.log import Log
 from mbctl.logs.signals import Signals
-from mbctl.reports.figures import in_groups
+from mbctl.reports.figures import PANELS
 from mbctl.reports.page import Section, write_page
 from mbctl.reports.plots import signals_plot
-from mbctl.wording import Table, counted, number, percent, some
+from mbctl.wording import Table, counted, in_groups, number, percent, some
 
 _MOST_LISTED = 50  # episodes
 
@@ -59,7 +59,7 @@ def write_control(path: PathLike, result: Result, spec: Spec) -> None:
     for episode in sorted({0, int(result.returns.argmin())}):
         plots = [
             closed_loop_plot({"under MPC": result}, spec, names=group, episode=episode)
-            for group in in_groups(names)
+            for group in in_groups(names, PANELS)
         ]
         heading = f"Episode {episode}, the worst" if episode else "Episode 0"
         sections.append(Section(heading=heading, figures=plots))

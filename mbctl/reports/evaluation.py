@@ -11,11 +11,11 @@ from mbctl.files import PathLike
 from mbctl.logs.log import Log
 from mbctl.models.evaluation import Scores, evaluate
 from mbctl.models.model import Model
-from mbctl.reports.figures import PANELS, in_groups
+from mbctl.reports.figures import PANELS
 from mbctl.reports.horizon import horizon_plot
 from mbctl.reports.page import Section, Tone, write_page
 from mbctl.reports.plots import signals_plot
-from mbctl.wording import Table, counted, duration, number, percent
+from mbctl.wording import Table, counted, duration, in_groups, number, percent
 
 _FEW_RUNS = 10
 _MOST_EPISODES = 12  # end to end in a plot
@@ -49,7 +49,7 @@ def prediction_sections(
     shown = _only(log, worst.index), _only(predicted, worst.index)
     if len(shown[0].episodes) < len(log.episodes):
         text += f" The plots show the {len(worst)} worst of {len(log.episodes):,} episodes."
-    names = in_groups((*signals.outputs, *signals.drivers[:PANELS]))
+    names = in_groups((*signals.outputs, *signals.drivers[:PANELS]), PANELS)
     free_run = Section(
         heading="Free run",
         text=text,

@@ -1,9 +1,8 @@
 """What all figures share: their size, colours, labels and legend."""
 
-import math
 import textwrap
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -14,8 +13,6 @@ COLOURS = ("#1565c0", "#e07b00", "#2e8b57", "#8e44ad", RED, "#00838f", "#795548"
 PANELS = 6  # above one another, before the x axis is too far from the first
 _WIDTH = 9.0  # inches
 _LINE = 22  # characters that fit beside a panel
-
-Item = TypeVar("Item")
 
 
 def literal(text: str) -> str:
@@ -30,12 +27,6 @@ def wrapped(label: str) -> str:
     if len(lines) > 3:
         lines = [label[:_LINE], "…" + label[-2 * _LINE : -_LINE], label[-_LINE:]]
     return literal("\n".join(lines))
-
-
-def in_groups(items: Sequence[Item], size: int = PANELS) -> list[Sequence[Item]]:
-    """Groups of about equal length, each small enough for one figure."""
-    size = math.ceil(len(items) / math.ceil(len(items) / size)) if items else size
-    return [items[i : i + size] for i in range(0, len(items), size)]
 
 
 def grid(rows: int, columns: int, *, height: float = 1.8, **sharing: Any) -> tuple[Figure, Any]:

@@ -7,10 +7,11 @@ from matplotlib.figure import Figure
 from mbctl.files import PathLike
 from mbctl.logs.log import Log
 from mbctl.logs.survey import Survey, as_table
-from mbctl.reports.figures import COLOURS, RED, in_groups, legend
+from mbctl.reports.figures import COLOURS, PANELS, RED, legend
 from mbctl.reports.page import Section, write_page
 from mbctl.reports.plots import signals_plot
 from mbctl.reports.time_axis import shifts
+from mbctl.wording import in_groups
 
 _MOST_PLOTTED = 48  # signals
 _MOST_SHADED = 200  # stretches of each
@@ -31,7 +32,7 @@ def write_inspection(
         plots = Section(
             heading="Signals that move",
             text=text if len(shown) < len(moving) else "",
-            figures=[_plot(log, group) for group in in_groups(shown)],
+            figures=[_plot(log, group) for group in in_groups(shown, PANELS)],
         )
         sections.append(plots)
     sound = all(each.moves and not each.suspects for each in surveys)

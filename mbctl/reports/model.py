@@ -1,69 +1,72 @@
 """A model's own report as a page."""
 
-from collections.abc import Sequence
-
-from matplotlib.figure import Figure
-
 from mbctl.files import PathLike
-from mbctl.logs.names import with_unit
-from mbctl.models.report import ERRORS, RANGES, RESPONSES, FitReport
-from mbctl.reports.figures import COLOURS, GREY, grid, in_groups, wrapped
+from mbctl.models.report import ERRORS, GAINS, PATHS, RANGES, RELATIVE_GAINS, STRUCTURE, FitReport
 from mbctl.reports.page import Section, Tone, write_page
+from mbctl.reports.responses import MOST_DRAWN, response_plots
+from mbctl.reports.traces import prediction_plots, residual_plots
 
-_MOST_PLOTTED = 8  # drivers, and outputs; the table lists every pair
-_ACROSS = 4
+_PREDICTIONS, _RESIDUALS, _RESPONSES = "Predicted against measured", "Residuals", "Step responses"
+_TONES: dict[str | None, Tone] = {"yes": "good", "doubtful": "caution", "no": "bad"}
+# The sections come in this order.
 _TEXTS = {
+    _PREDICTIONS: (
+        "The model runs freely on the logged inputs and disturbances. Loads that nobody measured "
+        "move the readings away from it."
+    ),
     ERRORS: "On parts of the log that were left out of training. It includes the readings' noise.",
-    RESPONSES: (
-        "At the log's usual operating point. The time constant and dead time are those of the "
-        "first-order lag that passes through 28 % and 63 % of the response."
+    GAINS: (
+        "The lasting change in each output for one unit of each input or disturbance, at the log's "
+        "usual operating point. Intervals are 95 %. A path that integrates has a gain per second."
+    ),
+    RELATIVE_GAINS: (
+        "Near 1, an input and an output make a loop that the others hardly disturb. A negative "
+        "entry changes sign when the other loops close, and a large one means that small errors in "
+        "the gains matter. Where the array is not square, it is that of the pseudo-inverse, with "
+        "each input scaled by its range."
+    ),
+    _RESPONSES: "At the log's usual operating point, each over its own time. Bands are 95 %.",
+    PATHS: (
+        "The time constant and dead time are those of the first-order lag that passes through "
+        "28 % and 63 % of the response. Paths with no effect are left out."
+    ),
+    _RESIDUALS: (
+        "Each reading less its prediction from one sample before. If the model has left nothing "
+        "unexplained, they are noise, and 95 % of their autocorrelations lie in the shaded band."
     ),
     RANGES: "Outside it the model is a guess.",
+    STRUCTURE: "",
 }
 
 
 def write_report(path: PathLike, report: FitReport) -> None:
-    tone: Tone = "caution" if report.warnings else "good" if report.verdict else "neutral"
+    written = not report.verdict and report.trust == "yes"
     write_page(
         path,
         title="Can I control with this model?",
         verdict=report.headline,
-        tone=tone,
+        tone="neutral" if written else _TONES[report.trust],
         warnings=report.warnings,
         sections=report_sections(report),
     )
 
 
 def report_sections(report: FitReport) -> list[Section]:
+    tables, texts = report.tables(), dict(_TEXTS)
+    figures = {
+        _PREDICTIONS: prediction_plots(report),
+        _RESPONSES: response_plots(report),
+        _RESIDUALS: residual_plots(report),
+    }
+    if sum(each.kind != "no effect" for each in report.responses) > MOST_DRAWN:
+        texts[_RESPONSES] += f" These are the {MOST_DRAWN} strongest paths."
     return [
         Section(
             heading=heading,
-            text=_TEXTS.get(heading, ""),
-            tables=[table],
-            figures=_response_plots(report) if heading == RESPONSES else [],
+            text=text,
+            tables=tables.get(heading, ()),
+            figures=figures.get(heading, ()),
         )
-        for heading, table in report.tables().items()
+        for heading, text in texts.items()
+        if tables.get(heading) or figures.get(heading)
     ]
-
-
-def _response_plots(report: FitReport) -> list[Figure]:
-    drivers = list(dict.fromkeys(each.driver for each in report.responses))[:_MOST_PLOTTED]
-    outputs = list(dict.fromkeys(each.output for each in report.responses))[:_MOST_PLOTTED]
-    return [_response_plot(report, group, outputs) for group in in_groups(drivers, _ACROSS)]
-
-
-def _response_plot(report: FitReport, drivers: Sequence[str], outputs: Sequence[str]) -> Figure:
-    """A row an output and a column a driver."""
-    figure, axes = grid(len(outputs), len(drivers), height=2.0, sharex="col")
-    for each in report.responses:
-        if each.driver in drivers and each.output in outputs:
-            panel = axes[outputs.index(each.output), drivers.index(each.driver)]
-            panel.axhline(0, color=GREY, lw=0.6)
-            panel.plot(each.times, each.values, color=COLOURS[0])
-    for top, bottom, name in zip(axes[0], axes[-1], drivers, strict=True):
-        step = f"+1 {report.units.get(name, '')}".rstrip()
-        top.set_title(wrapped(f"{step} in {name}"), fontsize=10)
-        bottom.set_xlabel("time after the step [s]")
-    for panel, name in zip(axes[:, 0], outputs, strict=True):
-        panel.set_ylabel(wrapped(f"change in {with_unit(name, report.units.get(name))}"))
-    return figure

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from mbctl.estimate.reconstruct import Reconstruction
 from mbctl.files import PathLike
 from mbctl.logs.log import Log
-from mbctl.reports.figures import COLOURS, in_groups, legend
+from mbctl.reports.figures import COLOURS, PANELS, legend
 from mbctl.reports.page import Section, write_page
 from mbctl.reports.plots import signals_plot
-from mbctl.wording import counted, number, percent, some
+from mbctl.wording import counted, in_groups, number, percent, some
 
 _MOST_PANELS = 24  # over the episodes that a page shows
 _MOST_EPISODES = 5
@@ -62,7 +62,9 @@ def write_reconstruction(path: PathLike, result: Reconstruction, readings: Log) 
         text += f" The plots show the first {shown} of {len(result.episodes):,} episodes."
     sections = [Section(heading="Sensors", text=text, tables=[table])]
     for i, episode in enumerate(result.episodes[:shown]):
-        plots = [reconstruction_plot(result, readings, i, outputs=g) for g in in_groups(outputs)]
+        plots = [
+            reconstruction_plot(result, readings, i, outputs=g) for g in in_groups(outputs, PANELS)
+        ]
         sections.append(Section(heading=f"Episode {episode.label}", figures=plots))
     known = (
         f"{name} to ±{number(bands[name], 2, signals.units.get(name, ''))}"
