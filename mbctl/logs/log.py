@@ -74,6 +74,7 @@ class Log:
     signals: Signals
     episodes: tuple[Episode, ...]
     notes: tuple[str, ...] = ()  # what reading it changed or found suspect
+    switches: frozenset[str] = frozenset()  # the signals that were logged as on and off
 
     def __post_init__(self) -> None:
         if not self.episodes:
@@ -115,14 +116,20 @@ class Log:
         return values[~np.isnan(values)]
 
     def with_roles(self, signals: Signals) -> Log:
-        """The same data under the roles of `signals`. An output that the log lacks is all NaN."""
+        """The same data under the roles of `signals`. An output that the log lacks is all NaN.
+
+        Units and inputs' levels that `signals` does not give are the log's own.
+        """
         units = {name: unit for name, unit in self.signals.units.items() if name in signals.names}
         for name, unit in units.items():
             if folded(wanted := signals.units.get(name) or unit) != folded(unit):
                 message = f"{name!r} is in {unit} in the log and in {wanted} in the model"
                 warnings.warn(f"{message}; nothing is converted", LogWarning, stacklevel=2)
-        if units.keys() - signals.units.keys():
-            signals = msgspec.structs.replace(signals, units=units | signals.units)
+        known = dict.fromkeys(self.switches, (0.0, 1.0)) | self.signals.levels
+        levels = {name: known[name] for name in signals.inputs if name in known}
+        signals = msgspec.structs.replace(
+            signals, units=units | signals.units, levels=levels | signals.levels
+        )
         if (signals.drivers, signals.outputs) == (self.signals.drivers, self.signals.outputs):
             return replace(self, signals=signals)
         names = self.signals.names

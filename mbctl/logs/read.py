@@ -22,6 +22,7 @@ from mbctl.logs.names import folded
 from mbctl.logs.notes import LogWarning
 from mbctl.logs.options import ReadOptions
 from mbctl.logs.signals import Signals
+from mbctl.logs.tables.numbers import is_binary
 from mbctl.logs.tables.sources import Source, open_table
 from mbctl.logs.tidy.assemble import Assembler
 from mbctl.logs.timing.settle import Times, settle
@@ -45,7 +46,8 @@ def read_log(
     time. With no names, every signal is read and the roles are guessed. What was changed is in
     `Log.notes`, and is issued as a `LogWarning`. `options` are the fields of `ReadOptions`, such
     as `time=` for a time column that is not evident. A log that is read `to_predict` may lack
-    outputs, and keeps the rows that only repeat others.
+    outputs, and keeps the rows that only repeat others. An input that is logged as on and
+    off, or as booleans, gets the `levels` 0 and 1.
     """
     settings = ReadOptions(**options)
     roles = [(n,) if isinstance(n, str) else tuple(n) for n in (inputs, disturbances, outputs)]
@@ -66,7 +68,11 @@ def read_log(
     if more := notes[_MOST_WARNINGS:]:
         message = f"and {len(more)} more notes, in log.notes and on the page of `mbctl inspect`"
         warnings.warn(message, LogWarning, stacklevel=2)
-    return Log(signals=signals, episodes=tuple(episodes), notes=tuple(notes))
+    log = Log(signals=signals, episodes=tuple(episodes), notes=tuple(notes))
+    # Another file may show that a signal which was only "off" in this one takes any value.
+    worded = {name for file in files for name in file.switches}
+    switches = frozenset(name for name in worded if is_binary(log.column(name)))
+    return replace(log, switches=switches).with_roles(signals)
 
 
 def _read_each(

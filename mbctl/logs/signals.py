@@ -14,7 +14,7 @@ class Signals(msgspec.Struct, frozen=True, kw_only=True):
     """We choose the `inputs`; `disturbances` are measured but not ours; `outputs` respond.
 
     `bounds` are limits that a signal cannot pass, and `levels` are the only values that a
-    discrete input takes. Both hold only what the plant declares.
+    discrete input takes. Both hold only what the plant declares, or a log by writing on and off.
     """
 
     inputs: tuple[str, ...] = ()

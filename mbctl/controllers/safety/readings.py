@@ -12,6 +12,7 @@ from mbctl.controllers.problem import Problem
 from mbctl.controllers.safety.actuators import PLAY
 from mbctl.controllers.state import ACTING, Sample, State
 from mbctl.kernel.jit import lean
+from mbctl.logs.sentinels import SENTINELS, is_sentinel
 from mbctl.system.spread import Spread
 
 # Distances outside a signal's range and its last value, in widths of that range.
@@ -20,7 +21,6 @@ _FAR = 10.0  # believed once it persists, or as a first reading that passes no h
 _PERSISTS = 3  # readings
 _FROZEN = 50  # equal readings, beyond any dead time, while an input moves by half its scale
 _OVERDUE_GAPS, _OVERDUE_SAMPLES = 10, 20  # a signal that is unread for both is named
-_SENTINELS = (999.0, 999.9, 9999.0, 99999.0, 999999.0, 32767.0, 32768.0, 65535.0)
 
 
 class Screen(NamedTuple):
@@ -57,8 +57,7 @@ class Screen(NamedTuple):
     def plausible(self, values: Floats, i: int) -> Bools:
         """Which of `values` could be true of signal i."""
         outside = np.maximum(self.lowest[i] - values, values - self.highest[i]) / self.width[i]
-        is_sentinel = np.isin(np.abs(values), _SENTINELS)
-        return np.asarray((outside <= 0) | ((outside <= _FAR) & ~is_sentinel))
+        return np.asarray((outside <= 0) | ((outside <= _FAR) & ~is_sentinel(values)))
 
 
 @lean
@@ -105,9 +104,10 @@ def _is_implausible(s: Screen, state: State, i: int, value: float) -> bool:
     sensor, is_input = state.sensors[i], i < len(state.actuators)
     lowest, highest = np.fmin(s.lowest[i], sensor.last), np.fmax(s.highest[i], sensor.last)
     outside = max(lowest - value, value - highest) / s.width[i]
-    for sentinel in _SENTINELS:
-        if abs(value) == sentinel and outside > 0.1:
-            return True
+    if outside > 0.1:
+        for sentinel in SENTINELS:
+            if np.float32(value) == sentinel:
+                return True
     sensor.streak = sensor.streak + 1 if _NEAR < outside <= _FAR else 0
     past_limit = is_input and not s.hard_limits[0, i] <= value <= s.hard_limits[1, i]
     believed_far = sensor.streak >= _PERSISTS or (np.isnan(sensor.last) and not past_limit)

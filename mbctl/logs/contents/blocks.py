@@ -28,6 +28,7 @@ class Contents:
     offered: list[str]
     blocks: list[Block] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)
+    switches: set[str] = field(default_factory=set)  # written as on and off, or the like
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -12,10 +12,11 @@ from mbctl.arrays import Floats, Ints
 from mbctl.errors import InputError
 from mbctl.logs.contents.blocks import Block, Contents
 from mbctl.logs.contents.columns import Columns
-from mbctl.logs.contents.quality import flagged_bad, sentinels
+from mbctl.logs.contents.quality import flagged_bad
 from mbctl.logs.names import folded, split_unit, unescaped
 from mbctl.logs.notes import on_lines
 from mbctl.logs.options import ReadOptions, option
+from mbctl.logs.sentinels import sentinels_in
 from mbctl.logs.tables.cells import distinct
 from mbctl.logs.tables.numbers import to_numbers
 from mbctl.logs.tables.table import Table
@@ -83,7 +84,7 @@ class Reader:
         return max(columns, key=lambda i: self.numbers[i].at(rows).numeric.sum())
 
     def readings(self, name: str, rows: Ints, column: int, tag: str = "") -> Floats:
-        """It also notes their unit."""
+        """It also notes their unit, and whether they were written as on and off."""
         numbers = to_numbers(self.numbers[column].at(rows), self.decimal, name)
         self.notes += [f"{name}: {note}" for note in numbers.notes]
         listed = () if self.columns.unit is None else self.groups(self.columns.unit, rows)
@@ -93,6 +94,8 @@ class Reader:
         units += [self.table.units[column], numbers.unit]
         if unit := next(filter(None, units), "").strip("-"):
             self.contents.units[name] = unit
+        if numbers.switched:
+            self.contents.switches.add(name)
         return numbers.values
 
     def drop_flagged(
@@ -130,7 +133,7 @@ class Reader:
 
     def _drop_sentinels(self, name: str, values: Floats) -> None:
         marks = [np.inf, -np.inf, *self.options.missing]
-        dead = np.isin(values, marks if self.options.as_is else marks + sentinels(values))
+        dead = np.isin(values, marks if self.options.as_is else marks + sentinels_in(values))
         if dead.any():
             found = some(f"{mark:g}" for mark in np.unique(values[dead]))
             self._note_missing(name, f"{counted(dead.sum(), 'sentinel')} of {found}")

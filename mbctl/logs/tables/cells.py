@@ -22,11 +22,13 @@ class Cells:
     values: Floats  # NaN where a cell is empty or odd
     odd: Ints  # rows, rising
     texts: pa.Array
+    boolean: bool = False
 
     @classmethod
     def of(cls, column: pa.ChunkedArray, comma: bool) -> Cells:
         if not is_text(column):
-            return cls(floats(column), np.zeros(0, np.int64), pa.array([], pa.string()))
+            boolean = pa.types.is_boolean(column.type)
+            return cls(floats(column), np.zeros(0, np.int64), pa.array([], pa.string()), boolean)
         text = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         values, odd = _plain(text, comma)
         return cls(values, np.flatnonzero(odd), text.filter(odd))
@@ -43,7 +45,7 @@ class Cells:
         if len(rows) == len(self.values):
             return self
         if not len(self.odd):
-            return Cells(self.values[rows], self.odd, self.texts)
+            return Cells(self.values[rows], self.odd, self.texts, self.boolean)
         places = np.searchsorted(self.odd, rows)
         kept = np.append(self.odd, -1)[places] == rows
         return Cells(self.values[rows], np.flatnonzero(kept), self.texts.take(places[kept]))

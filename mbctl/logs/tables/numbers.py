@@ -30,6 +30,7 @@ class Numbers:
     values: Floats
     unit: str = ""  # that was glued to them
     notes: list[str] = field(default_factory=list)
+    switched: bool = False  # They were written as one of two states, such as on and off.
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -51,7 +52,7 @@ def to_numbers(cells: Cells, decimal: str | None, name: str) -> Numbers:
     """NaN where a cell holds no number. `decimal` is None if the file has not shown its mark."""
     values, odd = np.require(cells.values, requirements="W"), cells.odd
     if not len(odd):
-        return Numbers(values)
+        return Numbers(values, switched=cells.boolean)
     codes, texts = distinct(cells.texts)
     texts = texts.str.normalize("NFKC").str.replace("\u2212", "-").str.strip(' \t"\x00')
     counts, numeric = np.bincount(codes), texts.str.match(r"[-+]?[.,]?\d").to_numpy(bool)
@@ -61,7 +62,8 @@ def to_numbers(cells: Cells, decimal: str | None, name: str) -> Numbers:
         shares = counts[numeric] / (len(odd) + np.count_nonzero(~np.isnan(values)))
         read[numeric], unit = _spelled(texts[numeric], shares, decimal, name, notes)
     states = np.array([_STATES.get(text.lower(), np.nan) for text in texts])
-    if not np.isnan(states).all() and np.isin(np.nan_to_num(np.append(values, read)), (0, 1)).all():
+    switched = not np.isnan(states).all() and is_binary(np.append(values, read))
+    if switched:
         notes.append(f"read {some(texts[~np.isnan(states)])} as 1 for on and 0 for off")
         read = np.fmax(read, states)
     values[odd] = read[codes]
@@ -70,7 +72,12 @@ def to_numbers(cells: Cells, decimal: str | None, name: str) -> Numbers:
         if counts[words & numeric].sum() > np.count_nonzero(~np.isnan(values)):
             raise InputError(f"cannot read {name!r} as numbers: it holds {listed}")
         notes.append(f"{counted(counts[words].sum(), 'cell')} of {listed} taken as missing")
-    return Numbers(values, unit, notes)
+    return Numbers(values, unit, notes, switched)
+
+
+def is_binary(values: Floats) -> bool:
+    """Whether each value is 0, 1 or missing."""
+    return bool(np.isin(np.nan_to_num(values), (0, 1)).all())
 
 
 def _spelled(
