@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from mbctl.logs.write import write_log as write_log
     from mbctl.models.evaluation import evaluate as evaluate
     from mbctl.models.greybox import physical_model as physical_model
+    from mbctl.models.known_paths import linear_model as linear_model
     from mbctl.models.model import Model as Model
     from mbctl.reports.horizon import horizon_plot as horizon_plot
 
@@ -50,6 +51,7 @@ _HOMES = {
     "write_log": "logs.write",
     "evaluate": "models.evaluation",
     "physical_model": "models.greybox",
+    "linear_model": "models.known_paths",
     "Model": "models.model",
     "load": "estimate.load",
     "reconstruct": "estimate.reconstruct",

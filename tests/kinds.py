@@ -42,6 +42,28 @@ def _physical():
     )
 
 
+PATHS = {
+    ("feed", "top"): {"gain": 0.5, "lags": [4, 4], "dead_time": 2},
+    ("heat", "top"): {"gain": 0.1, "lags": [6, 2], "dead_time": 3.5, "lead": -3},
+    ("heat", "flow"): {"gain": 0.05, "dead_time": 1},
+    ("cool", "flow"): {"gain": -1, "lags": [0.8, 0], "lead": 0.4},
+    ("heat", "level"): {"gain": 0.003, "lags": [3]},
+    ("cool", "level"): {"gain": -0.02, "dead_time": 0.25},
+}
+
+
+def paths():
+    """One input has three dead times, another has no path, and so has one output."""
+    return mbctl.linear_model(
+        PATHS,
+        dt=1.0,
+        inputs={"heat": (40, 60), "idle": (0, 1), "cool": (0, 2)},
+        disturbances={"feed": (3, 5)},
+        outputs={"top": (90, 94), "flow": (-1, 1), "level": (0, 2), "still": (5, 6)},
+        integrating=["level"],
+    )
+
+
 MODELS = {
     "linear": lambda: random_model(0),
     "network": lambda: random_model(1, degree=2, network_degree=2, hidden=(7,), feedthrough=True),
@@ -50,11 +72,12 @@ MODELS = {
     "limited": lambda: random_model(4, limits=((0, -0.2, 0.2), (2, -np.inf, 0.0)), spill_degree=2),
     "ensemble": _ensemble,
     "physical": _physical,
+    "paths": paths,
     "furnace": lambda: mbctl.load("furnace"),
 }
 
 
 def points(model, count):
     rng = np.random.default_rng(count)
-    spreads = model.state_spread, model.driver_spread
+    spreads = model.state_spread, model.driver_spread[model.channels]
     return [rng.uniform(each.lower, each.upper, (count, len(each.lower))) for each in spreads]

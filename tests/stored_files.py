@@ -58,6 +58,15 @@ def _each_kind():
         gym.make("mbctl/Furnace-v0", scenario=ALL_SENSORS), episodes=1, steps=40
     )
     yield "physical", mbctl.load("furnace"), furnace
+    paths = {
+        ("u0", "y0"): {"gain": 1.0, "lags": [5, 3], "dead_time": 1.5, "lead": -2},
+        ("d0", "y0"): {"gain": 0.3, "lags": [3]},
+        ("u0", "level"): {"gain": 0.01, "dead_time": 4},
+    }
+    ranges = {"inputs": {"u0": (-1, 1)}, "disturbances": {"d0": (-1, 1)}}
+    outputs = {"y0": (-1, 1), "level": (0, 2)}
+    known = mbctl.linear_model(paths, dt=1, outputs=outputs, integrating=["level"], **ranges)
+    yield "paths", known, known.simulate(plant, warmup=10)
     tiny = Sizes(heads=2, lstm=4, dense=4, latent=2, field=(4,))
     for name in ("prn-ncde", "prn-ncde-published", "rnn-node"):
         form = FORMS[name].changed(sizes=tiny, window=20, knots=5)

@@ -33,7 +33,7 @@ def test_compiled_jacobians_equal_autograd(name, count):
             np.testing.assert_allclose(slopes[k], np.hstack(expected), rtol=1e-10, atol=1e-13)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "paths"])
 def test_casadi_gives_the_same_step_and_output(name):
     model = MODELS[name]()
     (x,), (u,) = points(model, 1)

@@ -52,6 +52,7 @@ def test_a_damaged_byte_is_refused_or_harmless(path):
     [
         (lambda document: document["model"]["parameters"].pop(), "damaged"),
         (lambda document: document["model"]["equations"].update(outputs=1), "damaged"),
+        (lambda document: document["model"].update(channels=[0, 2]), "damaged"),
         (lambda document: document["model"].pop("signals"), "damaged"),
     ],
 )
@@ -100,6 +101,30 @@ def test_a_stored_file_opens_whole(stored, tmp_path):
     before = document_of(stored)
     del before["format"], before["mbctl"]
     assert holds(document_of(tmp_path / "again"), before)
+
+
+@each_stored_file
+def test_a_stored_file_controls(stored):
+    loaded = mbctl.load(stored)
+    model = loaded if isinstance(loaded, mbctl.Model) else loaded.model
+    signals, row = model.signals, pd.read_csv(stored.with_suffix(".log.csv")).dropna().iloc[0]
+    mpc = mbctl.MPC(
+        model,
+        horizon=10,
+        targets={signals.outputs[0]: model.output_spread.centre[0]},
+        estimator=None if loaded is model else loaded,
+        explore=True,
+    )
+    move = mpc.step(dict(row[list(signals.names)]))
+    assert np.isfinite(list(move.inputs.values())).all()
+    assert not {"solver_failed", "estimator_failed"} & {event.kind for event in move.events}
+
+
+def test_format_1_gains_a_channel_for_each_driver():
+    stored = STORED / "format-1/linear.mbctl"
+    assert "channels" not in document_of(stored)["model"]
+    model = mbctl.load(stored)
+    assert (model.channels.tolist(), model.driver_delays.tolist()) == ([0, 1], [1.5, 0])
 
 
 def test_a_newer_format_is_refused_by_name(path):

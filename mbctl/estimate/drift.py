@@ -28,14 +28,17 @@ class Drift:
         model = sampled.model
         n, _, p = model.sizes
         drivers = model.driver_spread.centre[None]
-        point = np.hstack([steady_states(model, drivers), drivers])
+        point = np.hstack([steady_states(model, drivers), drivers[:, model.channels]])
         scale, output_scale = model.state_spread.scale, model.output_spread.scale
         slopes = linearise(sampled.advance_tape, point, point.shape[1])[1][0] / scale[:, None]
         a, b = slopes[:, :n] * scale, slopes[:, n:]
         c = linearise(model.output_tape, point, n)[1][0] * scale / output_scale[:, None]
-        # On an integrating plant, an offset on an output looks just like the state, and one
-        # on a driver does not. So drivers come first, then what outputs see, then single states.
-        chosen = _detectable(a, c, [b, np.linalg.pinv(c), np.eye(n)], p)
+        if loaded := model.equations.loaded_states:
+            chosen = np.eye(n)[:, loaded]
+        else:
+            # On an integrating plant, an offset on an output looks just like the state, and one on
+            # a driver does not. So drivers come first, then what outputs see, then single states.
+            chosen = _detectable(a, c, [b, np.linalg.pinv(c), np.eye(n)], p)
         responses = [_response(a, c * (output_scale / noise)[:, None], each) for each in chosen.T]
         sizes, times = np.array(responses).reshape(-1, 2).T
         return cls(directions=scale[:, None] * chosen / sizes, response=times)
@@ -63,7 +66,10 @@ def _detectable(a: Floats, c: Floats, groups: list[Floats], most: int) -> Floats
 
 def _response(a: Floats, c: Floats, direction: Floats) -> tuple[float, int]:
     """The size of the outputs' response to a step in `direction`, and the samples to 63 % of it."""
-    x, power = direction[None], a
+    reached = direction != 0
+    while (further := reached | a[:, reached].any(1)).sum() > reached.sum():
+        reached = further
+    x, power, c = direction[None, reached], a[np.ix_(reached, reached)], c[:, reached]
     with np.errstate(all="ignore"):
         while len(x) < _LONGEST_RESPONSE:  # x[m + k] = x[m] + a^m x[k] doubles the run
             x, power = np.vstack([x, x[-1] + x @ power.T]), power @ power

@@ -51,13 +51,13 @@ def spans(log: Log, step: float, remedy: str) -> Floats:
 class Grid:
     """All episodes end to end, one node a step, with dead times taken out.
 
-    Drivers are those that reach the equations. A reading's position is the node at which it left
-    the plant, with a fraction. Readings are listed by output, and then by position.
+    `drivers` are the channels that reach the equations. A reading's position is the node at which
+    it left the plant, with a fraction. Readings are listed by output, and then by position.
     """
 
     step: float
     edges: Ints  # episode e is nodes edges[e]:edges[e + 1]
-    drivers: Floats  # (nodes, drivers), the mean over each step
+    drivers: Floats  # (nodes, channels), the mean over each step
     positions: Floats  # (readings,)
     values: Floats  # (readings,)
     groups: Ints  # output i is readings groups[i]:groups[i + 1]
@@ -67,7 +67,7 @@ class Grid:
         """`log` has the model's roles."""
         remedy = "check its time unit, or split it into episodes at long gaps"
         edges = np.cumsum([0, *(np.ceil(spans(log, step, remedy)).astype(np.int64) + 1)])
-        drivers = np.empty((edges[-1], model.sizes[1]))
+        drivers = np.empty((edges[-1], len(model.channels)))
         positions: list[list[Floats]] = [[] for _ in model.signals.outputs]
         values: list[list[Floats]] = [[] for _ in model.signals.outputs]
         for episode, first, end in zip(log.episodes, edges, edges[1:], strict=False):
@@ -76,7 +76,7 @@ class Grid:
             given = held_drivers(episode, model.signals, model.driver_spread.centre)
             for j, delay in enumerate(model.driver_delays):
                 bounds = np.arange(end - first + 1) - delay / step
-                drivers[first:end, j] = _means(rows, given[:, j], bounds)
+                drivers[first:end, j] = _means(rows, given[:, model.channels[j]], bounds)
             for i, delay in enumerate(model.output_delays):
                 read = ~np.isnan(episode.outputs[:, i])
                 sources = in_steps(seconds[read] - delay, step)

@@ -55,9 +55,11 @@ class KalmanTracker(Remembers):
             process_variance=system.process_variance,
             noise_variance=system.noise**2,
             directions=np.ascontiguousarray(system.directions),
+            channels=taps.source,
             whole=taps.whole,
             fraction=taps.fraction,
-            tolerance=_KEPT * np.r_[model.state_spread.scale, linear, model.driver_spread.scale],
+            tolerance=_KEPT
+            * np.r_[model.state_spread.scale, linear, model.driver_spread.scale[taps.source]],
             scale=model.state_spread.scale,
             gate=_GATE_SCALES * model.output_spread.scale,
             work=np.zeros((size + 1, size)),
@@ -74,11 +76,11 @@ class KalmanTracker(Remembers):
     def new_belief(self) -> Belief:
         system = self.system
         size, whole = len(system.process_variance), system.sampled.driver_taps.whole
-        n, _, p = system.sampled.model.sizes
+        n, m, p = system.sampled.model.sizes
         return Belief(
             mean=np.zeros(size),
             covariance=np.zeros((size, size)),
-            history=np.zeros((whole.max(initial=0) + 3, len(whole))),
+            history=np.zeros((whole.max(initial=0) + 3, m)),
             jacobian=np.zeros((1, size, size)),
             anchor=np.full(system.transition.arguments, np.nan),
             jump=np.zeros((size, size)),

@@ -41,7 +41,8 @@ class Filter(NamedTuple):
     process_variance: Floats
     noise_variance: Floats
     directions: Floats
-    whole: Ints  # the drivers' dead times, as in `Taps`
+    channels: Ints  # each one's driver and dead time, as in `Taps`
+    whole: Ints
     fraction: Floats
     tolerance: Floats  # how far from its anchor a Jacobian serves
     scale: Floats  # of the states
@@ -73,13 +74,14 @@ class Belief(NamedTuple):
 
 @lean
 def _place(f: Filter, b: Belief, point: Floats, age: int) -> None:
-    """The mean, and the drivers that arrive in the period that began `age` samples ago."""
+    """The mean, and the channels that arrive in the period that began `age` samples ago."""
     size = len(b.mean)
     for i in range(size):
         point[0, i] = b.mean[i]
-    for j in range(len(f.whole)):
-        newer, older = b.history[age + f.whole[j], j], b.history[age + f.whole[j] + 1, j]
-        point[0, size + j] = newer + f.fraction[j] * (older - newer)
+    for c in range(len(f.channels)):
+        sent, j = age + f.whole[c], f.channels[c]
+        newer, older = b.history[sent, j], b.history[sent + 1, j]
+        point[0, size + c] = newer + f.fraction[c] * (older - newer)
 
 
 @lean
@@ -111,7 +113,7 @@ def update(
     f: Filter, b: Belief, advance: bool, previous: Floats, now: Floats, outputs: Floats
 ) -> bool:
     """Take one sample into `b`. Returns False if the estimate is lost."""
-    size, drivers, (states, drifts) = len(b.mean), len(f.whole), f.directions.shape
+    size, drivers, (states, drifts) = len(b.mean), len(now), f.directions.shape
     for j in range(drivers):
         for age in range(len(b.history) - 1, 1, -1):
             b.history[age, j] = b.history[age - 1, j]

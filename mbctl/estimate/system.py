@@ -36,7 +36,7 @@ def sensor_noise(model: Dynamics, given: Mapping[str, float]) -> Floats:
 class System:
     """z = (model's state, past outputs that are still on their way to a sensor, drifts).
 
-    z+ = transition(z, u) + w and y = measurement(z, u) + v, where u is after its dead time. Each
+    z+ = transition(z, u) + w and y = measurement(z, u) + v, where u is the channels. Each
     drift is a random walk that covers `drift` noise units in the plant's response time. A log with
     no drift cannot reveal that figure, so it is tied to the noise, which fixes the filter's speed.
     """
@@ -73,7 +73,7 @@ class System:
             return ops.concat([sampled.advance(ops, x, u, theta) + push, past, drifts])
 
         theta = np.concatenate([sampled.parameters, self.directions.ravel()])
-        return record(function, (sum(self._sizes), model.sizes[1]), theta)
+        return record(function, (sum(self._sizes), len(model.channels)), theta)
 
     @cached_property
     def measurement(self) -> Tape:
@@ -84,7 +84,7 @@ class System:
             y = model.equations.output(ops, x, u, theta)
             return self.sampled.output_taps.delayed(ops, y, past)
 
-        return record(function, (sum(self._sizes), model.sizes[1]), model.parameters)
+        return record(function, (sum(self._sizes), len(model.channels)), model.parameters)
 
     def prior(self, drivers: Floats) -> tuple[Floats, Floats]:
         """The mean and covariance of z before any reading: anywhere near the steady state."""
@@ -111,7 +111,7 @@ class System:
         units, read = np.r_[scale, 1 / (pushes * self._response)], ~np.isnan(outputs)
         mean = np.r_[near, np.zeros(drifts)]
         for iteration in range(20):
-            point = np.r_[mean[:n], drivers][None]
+            point = np.r_[mean[:n], drivers[model.channels]][None]
             (after,), (a,) = linearise(self.sampled.advance_tape, point, n)
             (y,), (c,) = linearise(model.output_tape, point, n)
             if not np.isfinite(after.sum() + a.sum() + y.sum() + c.sum()):
@@ -133,9 +133,9 @@ class System:
 
     def _with_past(self, mean: Floats, root: Floats, drivers: Floats) -> tuple[Floats, Floats]:
         """From the mean of (state, drifts) and a root of their covariance, to those of z."""
-        n, lengths = self._sizes[0], self.sampled.output_taps.lengths
-        point = np.r_[mean[:n], drivers][None]
-        (y,), (slopes,) = linearise(self.sampled.model.output_tape, point, n)
+        model, n, lengths = self.sampled.model, self._sizes[0], self.sampled.output_taps.lengths
+        point = np.r_[mean[:n], drivers[model.channels]][None]
+        (y,), (slopes,) = linearise(model.output_tape, point, n)
         root = np.vstack([root[:n], (slopes @ root[:n]).repeat(lengths, 0), root[n:]])
         return np.r_[mean[:n], y.repeat(lengths), mean[n:]], root @ root.T
 

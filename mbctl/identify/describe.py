@@ -11,7 +11,6 @@ from mbctl.identify.fitted import Fitted
 from mbctl.identify.responses import OperatingPoint, step_responses
 from mbctl.identify.training import begin
 from mbctl.identify.uncertainty import error_bands, noise_levels
-from mbctl.models.ensemble import Ensemble
 from mbctl.models.fenode import FeNode
 from mbctl.models.model import Model
 from mbctl.models.physical import Physical
@@ -84,7 +83,7 @@ def _choices(model: Model) -> dict[str, str]:
     if isinstance(equations, Physical):
         choices = {"Residual": _network(equations.residual) if equations.residual else "none"}
     else:
-        members = equations.members if isinstance(equations, Ensemble) else (equations,)
+        members = [each for each in equations.members if isinstance(each, FeNode)]
         shapes = [_shape(member, signals.outputs) for member in members]
         choices = {"Members": str(len(members))} | {
             key: " or ".join(dict.fromkeys(shape[key] for shape in shapes)) for key in shapes[0]

@@ -14,6 +14,7 @@ from mbctl.models.bands import ErrorBands
 from mbctl.models.ensemble import Ensemble
 from mbctl.models.fenode import FeNode
 from mbctl.models.operating_point import Linearisation, SteadyState, linearisation, steady_state
+from mbctl.models.paths import Paths
 from mbctl.models.physical import Physical
 from mbctl.models.report import FitReport
 from mbctl.models.simulation import bands, simulate
@@ -24,9 +25,9 @@ from mbctl.system.sampled import Sampled
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Model(Dynamics):
-    """A plant's dynamics in physical units, from `fit`, `load` or `physical_model`."""
+    """A plant's dynamics, from `fit`, `load`, `linear_model` or `physical_model`."""
 
-    equations: FeNode | Ensemble | Physical
+    equations: FeNode | Ensemble | Paths | Physical
     error_bands: ErrorBands | None = None
     report: FitReport = field(default_factory=FitReport)
 

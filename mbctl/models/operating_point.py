@@ -113,6 +113,8 @@ def nearest_steady_state(sampled: Sampled, at: Mapping[str, float]) -> tuple[Ste
     scale = usual.scale
     named, wanted = ~np.isnan(given[n + drivers :]), given[n + drivers :]
 
+    arguments = np.r_[:n, n + model.channels]  # from (x, drivers) to (x, channels)
+
     def moved(change: Floats) -> Floats:
         point = start.copy()
         point[free] += scale[free] * change
@@ -120,8 +122,9 @@ def nearest_steady_state(sampled: Sampled, at: Mapping[str, float]) -> tuple[Ste
 
     def errors(point: Floats) -> tuple[Floats, Floats]:
         """How the state moves and the named outputs miss, and the slopes of both."""
-        after, slopes = linearise(sampled.advance_tape, point[None], len(point))
-        y, y_slopes = linearise(model.output_tape, point[None], len(point))
+        after, slopes = linearise(sampled.advance_tape, point[None, arguments], len(arguments))
+        y, y_slopes = linearise(model.output_tape, point[None, arguments], len(arguments))
+        slopes, y_slopes = (each @ np.eye(len(point))[arguments] for each in (slopes, y_slopes))
         return (
             np.r_[after[0] - point[:n], (y[0] - wanted)[named]],
             np.vstack([slopes[0] - np.eye(n, len(point)), y_slopes[0, named]]) * scale,
@@ -152,7 +155,7 @@ def _at_rest(sampled: Sampled, point: Floats) -> SteadyState:
     """With every dead time filled with its signal's present value."""
     model = sampled.model
     x, u = np.split(point, [model.sizes[0]])
-    y = linearise(model.output_tape, point[None])[0][0]
+    y = linearise(model.output_tape, np.r_[x, u[model.channels]][None])[0][0]
     past = np.repeat(np.r_[u, y], np.r_[sampled.driver_taps.lengths, sampled.output_taps.lengths])
     values = dict(zip(model.signals.names, np.r_[u, y].tolist(), strict=True))
     return SteadyState(np.r_[x, past], u, values)

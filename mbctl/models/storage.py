@@ -14,7 +14,7 @@ from mbctl.files import PathLike, replacing
 from mbctl.system.dynamics import Dynamics
 from mbctl.version import VERSION
 
-FORMAT = 1
+FORMAT = 2
 _MEMBER = "mbctl.json"  # the zip adds a checksum, so that damage cannot pass as other numbers
 _LARGEST = 500_000_000  # bytes of JSON
 
@@ -51,6 +51,8 @@ def decoded(text: str | bytes, kinds: Mapping[str, type[Content]], source: PathL
         document = json.loads(text)
         if document["format"] <= FORMAT:
             (kind,) = kinds.keys() & document.keys()
+            if document["format"] < 2:
+                _add_channels(document[kind].get("model", document[kind]))
             return msgspec.convert(document[kind], kinds[kind], dec_hook=_array)
     except _MALFORMED as error:
         raise _damaged(source, error) from error
@@ -60,11 +62,24 @@ def decoded(text: str | bytes, kinds: Mapping[str, type[Content]], source: PathL
     )
 
 
+def _add_channels(model: dict[str, Any]) -> None:
+    """From format 1 to 2. Each driver had one dead time, and so it gets one channel."""
+    model["channels"] = list(range(len(model["driver_spread"]["centre"])))
+
+
 def _damaged(source: PathLike, error: Exception) -> InputError:
     return InputError(f"{source} is damaged or is not an mbctl model file ({error})")
 
 
-_MALFORMED = (ValueError, TypeError, LookupError, EOFError, RuntimeError, ArithmeticError)
+_MALFORMED = (
+    ValueError,
+    TypeError,
+    AttributeError,
+    LookupError,
+    EOFError,
+    RuntimeError,
+    ArithmeticError,
+)
 
 
 def _array(kind: type, values: Any) -> Any:

@@ -22,7 +22,7 @@ class AdaptiveRun(Run[Dynamics]):
     """The solver starts anew at each sample, where the drivers jump and state limits apply."""
 
     def __init__(self, model: Dynamics, segments: Segments, initial: Floats, solver: str) -> None:
-        equations, (n, m, _) = model.equations, model.sizes
+        equations, (n, m) = model.equations, model.point_sizes
         if not equations.continuous:
             raise InputError(f"this model is a map over one sample, so {solver} has no field")
         super().__init__(model, segments, initial)

@@ -5,7 +5,6 @@ import numpy as np
 from mbctl.kernel.ops import Ops, Vector
 from mbctl.system.dynamics import Dynamics
 from mbctl.system.sampled import Sampled
-from mbctl.system.spread import Spread
 
 
 class Continued(Sampled):
@@ -17,7 +16,7 @@ class Continued(Sampled):
 
     def __init__(self, model: Dynamics, dt: float) -> None:
         super().__init__(model, dt)
-        self._range = Spread.joined(model.state_spread, model.driver_spread).widened()
+        self._range = model.point_spread.widened()
         self._as_fitted = Sampled(model, dt)
         jacobian = self._as_fitted.usual_jacobians().mean(0)
         self.parameters = np.concatenate([model.parameters, jacobian.ravel()])

@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from mbctl.arrays import Floats
+from mbctl.arrays import Floats, Ints
 from mbctl.errors import InputError
 from mbctl.kernel.machine import Tape
 from mbctl.kernel.record import record
 from mbctl.logs.signals import Signals
 from mbctl.system.equations import Equations
+from mbctl.system.loads import Loads
 from mbctl.system.spread import Spread
 
 
@@ -24,10 +25,13 @@ def _unset() -> Any:
 class Dynamics:
     """All that it takes to run a plant's model, in physical units.
 
-    Driver j reaches the equations `driver_delays[j]` seconds late, and output i is read
-    `output_delays[i]` seconds late. `noise` is each output's standard deviation and `state_noise`
-    that of each state's error over one step; both are 0 where unknown. `state_is_measured` says
-    that a full row of outputs is the state, with no noise to speak of.
+    The equations' u is a vector of channels. Channel c carries driver `channels[c]`, which arrives
+    `driver_delays[c]` seconds late. By default each driver has one, in order, but a driver may have
+    several or none. Output i is read `output_delays[i]` seconds late.
+
+    `noise` is each output's standard deviation and `state_noise` that of each state's error over
+    one step; both are 0 where unknown. `state_is_measured` says that a full row of outputs is the
+    state, with no noise to speak of. `loads` are the unmeasured ones that a fit found.
     """
 
     signals: Signals
@@ -37,18 +41,24 @@ class Dynamics:
     state_spread: Spread
     driver_spread: Spread
     output_spread: Spread
+    channels: Ints = _unset()
     driver_delays: Floats = _unset()
     output_delays: Floats = _unset()
     noise: Floats = _unset()
     state_noise: Floats = _unset()
     state_is_measured: bool = False
+    loads: Loads | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.dt < np.inf:
             raise InputError(f"the sample time must be positive, not {self.dt}")
         n, m, p = self.sizes
+        channels = np.asarray(self.channels) if len(self.channels) else np.arange(m)
+        if channels.ndim != 1 or not np.isin(channels, np.arange(m)).all():
+            raise InputError(f"each of a model's channels must be one of its {m} drivers")
+        object.__setattr__(self, "channels", channels.astype(np.int64))
         for name, size in {
-            "driver_delays": m,
+            "driver_delays": len(channels),
             "output_delays": p,
             "noise": p,
             "state_noise": n,
@@ -57,12 +67,13 @@ class Dynamics:
                 object.__setattr__(self, name, np.zeros(size))
             _require_numbers(name, getattr(self, name), size)
         _require_numbers("parameters", self.parameters, self.equations.parameter_count)
-        for spread, size in (
+        for part, size in (
             (self.state_spread, n),
             (self.driver_spread, m),
             (self.output_spread, p),
+            (self.loads, p),
         ):
-            for name, values in vars(spread).items():
+            for name, values in vars(part).items() if part else ():
                 _require_numbers(name, values, size)
 
     @property
@@ -70,15 +81,25 @@ class Dynamics:
         """The numbers of states, drivers and outputs."""
         return self.equations.states, len(self.signals.drivers), len(self.signals.outputs)
 
+    @property
+    def point_sizes(self) -> tuple[int, int]:
+        """The sizes of the equations' x and u: the numbers of states and channels."""
+        return self.equations.states, len(self.channels)
+
+    @property
+    def point_spread(self) -> Spread:
+        """Where the equations' x and u usually lie, end to end."""
+        return Spread.joined(self.state_spread, self.driver_spread[self.channels])
+
     @cached_property
     def step_tape(self) -> Tape:
         """(x, u, h) -> the state h seconds later."""
-        return record(self.equations.step, (*self.sizes[:2], 1), self.parameters)
+        return record(self.equations.step, (*self.point_sizes, 1), self.parameters)
 
     @cached_property
     def output_tape(self) -> Tape:
         """(x, u) -> y."""
-        return record(self.equations.output, self.sizes[:2], self.parameters)
+        return record(self.equations.output, self.point_sizes, self.parameters)
 
     def members(self) -> list[Self]:
         """An ensemble's members as models of their own; any other model is its only member."""

@@ -22,9 +22,10 @@ def rk4(field: Callable[[Vector], Vector], x: Vector, h: Vector, substeps: int =
 
 
 class Equations(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
-    """Equations in a state x, drivers u (inputs, then disturbances) and parameters theta.
+    """Equations in a state x, channels u and parameters theta.
 
-    They hold no numbers that are fitted, and know nothing of dead time.
+    A channel is a driver after a dead time. The equations know nothing of either, and hold no
+    numbers that are fitted.
     """
 
     limits: tuple[tuple[int, float, float], ...] = ()  # (state, lower, upper)
@@ -77,6 +78,11 @@ class Equations(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
     @property
     def integrators(self) -> tuple[int, ...]:
         """The states that nothing depends on, such as a level or a position."""
+        return ()
+
+    @property
+    def loaded_states(self) -> tuple[int, ...]:
+        """For each output, the state that its unmeasured load pushes. Empty if they do not say."""
         return ()
 
     def field(self, ops: Ops, x: Vector, u: Vector, theta: Vector) -> Vector:

@@ -29,7 +29,7 @@ class Loads:
         """The standard deviation of each load's change over `seconds`."""
         spans = np.broadcast_to(np.asarray(seconds, float), self.pace.shape)
         kept = [transition(*each)[0] for each in zip(self.pace, self.lag, spans, strict=True)]
-        return np.sqrt(self.intensity * self.pace * np.maximum(1 - np.array(kept), 0))
+        return np.asarray(np.sqrt(self.intensity * self.pace * np.maximum(1 - np.array(kept), 0)))
 
 
 @lean

@@ -20,7 +20,7 @@ class Run(Generic[Kind]):
 
     def __init__(self, model: Kind, segments: Segments, initial: Floats) -> None:
         self.model, self.segments, self.initial = model, segments, initial
-        n, self.arrivals = model.sizes[0], segments.arrivals(model.driver_delays)
+        n, self.arrivals = model.sizes[0], segments.arrivals(model.driver_delays, model.channels)
         self.points = np.empty((len(segments.rows), model.step_tape.arguments))  # x, u, h
         self.points[segments.edges[:-1], :n] = initial
         self.points[:, n:-1] = self.arrivals.means

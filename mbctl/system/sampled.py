@@ -15,8 +15,7 @@ from mbctl.kernel.machine import Tape, linearise
 from mbctl.kernel.ops import Ops, Vector, casadi_ops, torch_ops
 from mbctl.kernel.record import record
 from mbctl.system.dynamics import Dynamics
-from mbctl.system.spread import Spread
-from mbctl.system.timeline import step_counts
+from mbctl.system.timeline import ranges, step_counts
 
 MOST_SUBSTEPS = 1000
 LONGEST_DELAY = 2000  # samples
@@ -24,24 +23,28 @@ LONGEST_DELAY = 2000  # samples
 
 @dataclass(frozen=True)
 class Taps:
-    """Signal j delayed: (1 - fraction[j]) s[k - whole[j]] + fraction[j] s[k - whole[j] - 1]."""
+    """Delayed copies of signals, from one shift register for each signal.
 
+    With s the signal `source[c]`, tap c gives at sample k
+
+        (1 - fraction[c]) s[k - whole[c]] + fraction[c] s[k - whole[c] - 1].
+    """
+
+    source: Ints  # by tap
     whole: Ints
     fraction: Floats
+    lengths: Ints  # by signal: how many past values its latest tap needs
 
     @classmethod
-    def of(cls, delays: Floats, dt: float) -> Taps:
+    def of(cls, delays: Floats, dt: float, source: Ints, signals: int) -> Taps:
         # A negative delay stands for an input that was not held in the log. A controller holds it.
         samples = np.round(np.maximum(delays, 0) / dt, 9)
         if samples.max(initial=0) > LONGEST_DELAY:
             raise InputError(f"a dead time is over {LONGEST_DELAY} samples of {dt:g} s: raise dt")
         whole = np.floor(samples).astype(np.int64)
-        return cls(whole, samples - whole)
-
-    @property
-    def lengths(self) -> Ints:
-        """How many past values of each signal must be kept."""
-        return self.whole + (self.fraction > 0)
+        lengths = np.zeros(signals, np.int64)
+        np.maximum.at(lengths, source, np.ceil(samples).astype(np.int64))
+        return cls(source, whole, samples - whole, lengths)
 
     @property
     def size(self) -> int:
@@ -49,26 +52,36 @@ class Taps:
         return int(self.lengths.sum())
 
     def delayed(self, ops: Ops, now: Vector, past: Vector) -> Vector:
+        """Each tap's value, given each signal's value `now`."""
         if not self.size:
-            return now
+            return ops.take(now, self.source)
         both = ops.concat([now, past])
-        newer = ops.take(both, [self._position(j, k) for j, k in enumerate(self.whole)])
-        older = ops.take(both, [self._position(j, k) for j, k in enumerate(self.lengths)])
+        newer = ops.take(both, self._positions(self.source, self.whole))
+        older = ops.take(both, self._positions(self.source, self.whole + (self.fraction > 0)))
         return newer + ops.constant(self.fraction) * (older - newer)
 
     def shifted(self, ops: Ops, now: Vector, past: Vector) -> Vector:
         """`past` one sample later."""
-        kept = [
-            self._position(j, k) for j, length in enumerate(self.lengths) for k in range(length)
-        ]
-        return ops.take(ops.concat([now, past]), kept)
+        signals = np.arange(len(self.lengths)).repeat(self.lengths)
+        ages = ranges(0 * self.lengths, self.lengths)
+        return ops.take(ops.concat([now, past]), self._positions(signals, ages))
 
-    def _position(self, signal: int, age: int) -> int:
-        return len(self.whole) + int(self.lengths[:signal].sum()) + age - 1 if age else signal
+    def _positions(self, signals: Ints, ages: Ints) -> Ints:
+        """Where these values are in (now, past)."""
+        starts = len(self.lengths) + self.lengths.cumsum() - self.lengths
+        return np.where(ages > 0, starts[signals] + ages - 1, signals)
 
 
 class Sampled:
-    """`model` with a period of `dt`."""
+    """`model` with a period of `dt`, in two forms.
+
+    For a caller that keeps the history itself, such as a filter or a solver, `advance` and
+    `advance_tape` take the equations' state and the *channels*, as `model.output_tape` does.
+    `driver_taps` has a tap for each channel, which says what driver it carries and how late. Where
+    the drivers are constant, the channels are `drivers[model.channels]`.
+
+    For an export, `step` and `output` take the *drivers*, and their state holds that history.
+    """
 
     def __init__(self, model: Dynamics, dt: float) -> None:
         if not 0 < dt <= MOST_SUBSTEPS * model.dt:
@@ -79,22 +92,24 @@ class Sampled:
         self.model, self.dt = model, dt
         self.parameters = model.parameters  # the theta that `advance` takes
         self.substeps = int(step_counts(np.array([dt]), model.dt, model.equations.continuous)[0])
-        self.driver_taps = Taps.of(model.driver_delays, dt)
-        self.output_taps = Taps.of(model.output_delays, dt)
+        _, m, p = model.sizes
+        self.driver_taps = Taps.of(model.driver_delays, dt, model.channels, m)
+        self.output_taps = Taps.of(model.output_delays, dt, np.arange(p), p)
 
     def advance(self, ops: Ops, x: Vector, u: Vector, theta: Vector) -> Vector:
-        """One period of the equations; u is what reaches them, after any dead time."""
+        """One period of the equations; u is the channels, after their dead times."""
         for _ in range(self.substeps):
             x = self.model.equations.step(ops, x, u, ops.constant(self.dt / self.substeps), theta)
         return x
 
     @cached_property
     def advance_tape(self) -> Tape:
-        return record(self.advance, self.model.sizes[:2], self.parameters)
+        """(x, channels) -> x one period later."""
+        return record(self.advance, self.model.point_sizes, self.parameters)
 
     def usual_jacobians(self, count: int = 64) -> Floats:
-        """(count, states, states + drivers): of `advance`, at points in the middle of the data."""
-        usual = Spread.joined(self.model.state_spread, self.model.driver_spread)
+        """(count, states, states + channels): of `advance`, at points in the middle of the data."""
+        usual = self.model.point_spread
         offsets = np.random.default_rng(0).uniform(-1, 1, (count, len(usual.scale)))
         points = np.clip(usual.centre + usual.scale * offsets, usual.lower, usual.upper)
         return linearise(self.advance_tape, points, len(usual.scale))[1]

@@ -23,7 +23,7 @@ class Readings:
 
 @dataclass(frozen=True, eq=False)
 class Arrivals:
-    """The drivers at each node, after their dead times."""
+    """The channels at each node, after their dead times."""
 
     means: Floats  # over the step
     slopes: Floats  # of those, in the dead time
@@ -59,11 +59,12 @@ class Segments:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def arrivals(self, delays: Floats) -> Arrivals:
+    def arrivals(self, delays: Floats, channels: Ints) -> Arrivals:
+        key = delays.tobytes() + channels.tobytes()
         kept = self._arrivals  # read once: Dask's threads may share these segments
-        if kept is None or kept[0] != delays.tobytes():
-            means, slopes = self.timeline.arrived(delays)
-            kept = delays.tobytes(), Arrivals(means.take(self.rows, 0), slopes.take(self.rows, 0))
+        if kept is None or kept[0] != key:
+            means, slopes = self.timeline.arrived(delays, channels)
+            kept = key, Arrivals(means.take(self.rows, 0), slopes.take(self.rows, 0))
             self._arrivals = kept
         return kept[1]
 

@@ -19,7 +19,7 @@ _NONE = np.zeros(0, np.int64)
 class _Columns(NamedTuple):
     """The free unknowns, in their order after the first state."""
 
-    drivers: Ints  # whose dead time is free
+    channels: Ints  # whose dead time is free
     outputs: Ints
     parameters: Ints
 
@@ -31,7 +31,7 @@ class _Function:
         self._tape, self._registers = tape, new_registers(tape)
         has_gradient = tape.ends[-1] > tape.ends[-2] and len(free.parameters) > 0
         self.parameters = tape.arguments + free.parameters if has_gradient else _NONE  # in slopes
-        columns = tape.arguments if len(free.drivers) else states
+        columns = tape.arguments if len(free.channels) else states
         columns = tape.arguments + len(tape.parameters) if has_gradient else columns
         self._values = np.empty((size, len(tape.results)))
         self._slopes = np.empty((size, len(tape.results), columns))
@@ -48,10 +48,10 @@ def jacobians(
     """Blocks of the Jacobian of `scales * run.errors`, each with the readings that it is for.
 
     The first columns are the state that the reading's segment starts from. Then come those that
-    are `free` among the drivers' delays, the outputs' delays and the parameters.
+    are `free` among the channels' delays, the outputs' delays and the parameters.
     """
     model, readings, nodes = run.model, run.readings, len(run.points)
-    n, m, p = model.sizes
+    (n, m), p = model.point_sizes, model.sizes[2]
     free = np.zeros(0, bool) if free is None else free
     columns = _Columns(*(part.nonzero()[0] for part in (free[:m], free[m : m + p], free[m + p :])))
     width = n + sum(map(len, columns))
@@ -69,7 +69,7 @@ def jacobians(
         _propagate(
             step.slopes(run.points[first:stop]),
             delay_slopes[first:stop],
-            columns.drivers,
+            columns.channels,
             step.parameters,
             fresh[first:stop],
             states[1:],
@@ -80,7 +80,7 @@ def jacobians(
         _read(
             output.slopes(run.points[before:stop]),
             delay_slopes[before:stop],
-            columns.drivers,
+            columns.channels,
             output.parameters,
             states[before - first + 1 :],
             (readings.node[which] - before, readings.output[which]),
@@ -91,7 +91,7 @@ def jacobians(
         if len(columns.outputs):
             rows, own = np.nonzero(readings.output[which, None] == columns.outputs)
             slopes = _output_delay_slopes(run, which) * scales[which]
-            block[rows, n + len(columns.drivers) + own] = slopes[rows]
+            block[rows, n + len(columns.channels) + own] = slopes[rows]
         yield which, block
         begin = end
 
@@ -109,21 +109,21 @@ def _output_delay_slopes(run: Run[Dynamics], which: slice) -> Floats:
 def _chain(
     slopes: Floats,
     delay_slopes: Floats,
-    drivers: Ints,
+    channels: Ints,
     parameters: Ints,
     state: Floats,
     out: Floats,
 ) -> None:
     """out = d(a result)/d(unknowns), from its own `slopes` and `state` = d(state)/d(unknowns).
 
-    `drivers` are those whose delay is unknown, and `parameters` are places in `slopes`.
+    `channels` are those whose delay is unknown, and `parameters` are places in `slopes`.
     """
     n, width = state.shape
     first_parameter = width - len(parameters)
     for c in range(first_parameter):
         out[c] = 0.0
-    for c in range(len(drivers)):
-        out[n + c] = slopes[n + drivers[c]] * delay_slopes[drivers[c]]
+    for c in range(len(channels)):
+        out[n + c] = slopes[n + channels[c]] * delay_slopes[channels[c]]
     target = out[first_parameter:]
     for c in range(len(parameters)):
         target[c] = slopes[np.uint64(parameters[c])]  # unsigned, it needs no check for wrapping
@@ -138,7 +138,7 @@ def _chain(
 def _propagate(
     slopes: Floats,
     delay_slopes: Floats,
-    drivers: Ints,
+    channels: Ints,
     parameters: Ints,
     fresh: Bools,
     states: Floats,
@@ -155,14 +155,14 @@ def _propagate(
                 elif abs(now[i, c]) < 1e-60:
                     now[i, c] = 0.0
         for i in range(n):
-            _chain(slopes[k, i], delay_slopes[k], drivers, parameters, now, states[k + 1, i])
+            _chain(slopes[k, i], delay_slopes[k], channels, parameters, now, states[k + 1, i])
 
 
 @lean
 def _read(
     slopes: Floats,
     delay_slopes: Floats,
-    drivers: Ints,
+    channels: Ints,
     parameters: Ints,
     states: Floats,
     places: tuple[Ints, Ints],
@@ -174,9 +174,11 @@ def _read(
     (nodes, outputs), (weights, scales), later = places, factors, scratch
     for r in range(len(block)):
         k, i, row, weight, scale = nodes[r], outputs[r], block[r], weights[r], scales[r]
-        _chain(slopes[k, i], delay_slopes[k], drivers, parameters, states[k], row)
+        _chain(slopes[k, i], delay_slopes[k], channels, parameters, states[k], row)
         if weight > 0:
-            _chain(slopes[k + 1, i], delay_slopes[k + 1], drivers, parameters, states[k + 1], later)
+            _chain(
+                slopes[k + 1, i], delay_slopes[k + 1], channels, parameters, states[k + 1], later
+            )
             for c in range(len(row)):
                 later[c] = weight * (later[c] - row[c])
             for c in range(len(row)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mbctl.arrays import Floats
+from mbctl.arrays import Floats, Ints
 
 _MARGIN = 0.05  # of the data's range, by which a learned model is trusted beyond it
 
@@ -33,7 +33,7 @@ class Spread:
         """The quantities of each part in turn."""
         return cls(**{key: np.concatenate([vars(p)[key] for p in parts]) for key in vars(parts[0])})
 
-    def __getitem__(self, which: slice) -> Spread:
+    def __getitem__(self, which: slice | Ints) -> Spread:
         return Spread(**{key: values[which] for key, values in vars(self).items()})
 
     def widened(self, share: float = _MARGIN) -> Floats:

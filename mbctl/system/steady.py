@@ -10,15 +10,18 @@ _FURTHEST = 10.0  # state scales from the centre; beyond it a model has seen not
 
 
 def steady_states(model: Dynamics, drivers: Floats, iterations: int = 30) -> Floats:
-    """The state that each row of `drivers` holds still, by Newton's method from the usual state.
+    """The state that each row of `drivers` holds still."""
+    return steady_under(model, drivers[:, model.channels], iterations)
+
+
+def steady_under(model: Dynamics, u: Floats, iterations: int = 30) -> Floats:
+    """The state that each row of channels `u` holds still, by Newton's method from the usual state.
 
     A state that integrates stays near its usual value. Where the search fails, all of them do.
     """
     n = model.sizes[0]
     centre, scale = model.state_spread.centre, model.state_spread.scale
-    points = np.column_stack(
-        [np.tile(centre, (len(drivers), 1)), drivers, np.full(len(drivers), model.dt)]
-    )
+    points = np.column_stack([np.tile(centre, (len(u), 1)), u, np.full(len(u), model.dt)])
     x = points[:, :n]
     for _ in range(iterations):
         after, slopes = linearise(model.step_tape, points, n)

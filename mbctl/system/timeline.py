@@ -127,10 +127,14 @@ class Timeline:
             log_rows=np.flatnonzero(np.isin(rows, self.log_rows)),
         )
 
-    def arrived(self, delays: Floats) -> tuple[Floats, Floats]:
-        """Each driver's mean over each step, after its dead time, and the slope in that delay."""
-        means, slopes = np.empty_like(self.drivers), np.empty_like(self.drivers)
-        _delay_drivers(self.time, self.step, self.drivers, self.edges, delays, means, slopes)
+    def arrived(self, delays: Floats, channels: Ints | None = None) -> tuple[Floats, Floats]:
+        """Each channel's mean over each step, after its dead time, and its derivative in that.
+
+        By default each driver has one channel.
+        """
+        sent = self.drivers if channels is None else self.drivers.take(channels, 1)
+        means, slopes = np.empty_like(sent), np.empty_like(sent)
+        _delay_drivers(self.time, self.step, sent, self.edges, delays, means, slopes)
         return means, slopes
 
     def sources(self, delays: Floats) -> tuple[Ints, Floats]:

@@ -41,7 +41,7 @@ class WindowTracker(Remembers):
         self._samples = 0
 
     def update(self, previous: Floats, drivers: Floats, outputs: Floats) -> Floats:
-        model, (n, m, p) = self._model, self._model.sizes
+        model, (n, _, p) = self._model, self._model.sizes
         shown = outputs if self._form.corrected else np.full(p, np.nan)
         estimate = self._filter.update(previous, drivers, shown).copy()
 
@@ -52,7 +52,7 @@ class WindowTracker(Remembers):
         _append(self._drivers, previous, nodes)
         self._drivers[-1] = drivers
         window = np.arange(-self._form.window - 1, 0)
-        arrived = self._drivers[window[:, None] - self._driver_lags, np.arange(m)]
+        arrived = self._drivers[window[:, None] - self._driver_lags, model.channels]
         point = np.concatenate([estimate[0], arrived[-1]])[None]
         (expected,), (slopes,) = linearise(model.output_tape, point, n)
         _append(self._reference, expected if self._form.reference else self._level, nodes)

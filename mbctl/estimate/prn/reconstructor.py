@@ -39,7 +39,7 @@ class Reconstructor:
     unexplained: Floats  # each output's variance, beyond the reference's and the latent's
 
     def __post_init__(self) -> None:
-        _, m, p = self.model.sizes
+        m, p = len(self.model.channels), self.model.sizes[2]
         arrays = [*vars(self.scaling).values(), self.gains, self.unexplained, self.weights]
         sizes = [m, m, p, p, p, p, p, self.weights.size]
         for array, size in zip(arrays, sizes, strict=True):
@@ -65,6 +65,8 @@ class Reconstructor:
             raise InputError(
                 f"the reconstructor is for the signals {own.names}; the model has {given.names}"
             )
+        if not np.array_equal(self.model.channels, model.channels):
+            raise InputError("the reconstructor was trained on a model with other paths")
 
     def save(self, path: PathLike) -> None:
         """Write it with its model. A failure leaves an existing file untouched."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +13,7 @@ from mbctl.estimate.grid import Grid, between
 from mbctl.estimate.prn.form import Form
 from mbctl.estimate.smoother.smooth import Smoothed, smooth
 from mbctl.logs.log import Episode, Log
+from mbctl.logs.signals import Signals
 from mbctl.models.model import Model
 from mbctl.progress import Progress
 
@@ -82,7 +83,9 @@ class Scaling:
         residual = np.sqrt(np.nansum(residuals**2, 0) / counts) / half_range
         return cls(
             driver_lower=drivers.min(0),
-            driver_range=np.maximum(np.ptp(drivers, axis=0), 0.2 * model.driver_spread.scale),
+            driver_range=np.maximum(
+                np.ptp(drivers, axis=0), 0.2 * model.driver_spread.scale[model.channels]
+            ),
             centre=(lower + upper) / 2,
             half_range=half_range,
             residual=np.maximum(residual, 1e-5),
@@ -98,18 +101,26 @@ class Scaling:
 
 def _free_run(model: Model, grid: Grid) -> Floats:
     """The model's own outputs at each node, with each episode beginning at rest."""
-    prompt = model.with_numbers(
-        driver_delays=0 * model.driver_delays, output_delays=0 * model.output_delays
+    # The grid has applied the dead times, so each channel stands for a driver of its own.
+    m, p = len(model.channels), model.sizes[2]
+    names = tuple(map(str, range(m + p)))
+    prompt = replace(
+        model,
+        signals=Signals(inputs=names[:m], outputs=names[m:]),
+        driver_spread=model.driver_spread[model.channels],
+        channels=np.arange(m),
+        driver_delays=np.zeros(m),
+        output_delays=np.zeros(p),
     )
     episodes = tuple(
         Episode(
             time=np.arange(len(drivers), dtype=float) * grid.step,
             drivers=drivers,
-            outputs=np.full((len(drivers), model.sizes[2]), np.nan),
+            outputs=np.full((len(drivers), p), np.nan),
         )
         for drivers in np.split(grid.drivers, grid.edges[1:-1])
     )
-    run = prompt.simulate(Log(signals=model.signals, episodes=episodes), warmup=0)
+    run = prompt.simulate(Log(signals=prompt.signals, episodes=episodes), warmup=0)
     if np.isnan(outputs := np.vstack([episode.outputs for episode in run.episodes])).any():
         raise InputError("the model diverges on this log, so its free run cannot be the reference")
     return outputs

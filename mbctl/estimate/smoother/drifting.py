@@ -35,14 +35,14 @@ class Drifting:
     - a push on the states, as in the Kalman filter;
     - an offset on an output, where the pushes cannot move every output.
 
-    `tape` takes z, the drivers and the next drivers to the next state, the outputs and, if
+    `tape` takes z, the channels and the next ones to the next state, the outputs and, if
     `between`, the next outputs, which a reading between two steps needs.
     """
 
     def __init__(self, sampled: Sampled, *, between: bool, factors: Bools | None = None) -> None:
         """`factors` says which of the first two kinds to keep; by default, all."""
         self.sampled, self.model, self.between = sampled, sampled.model, between
-        model, (n, m, p) = self.model, self.model.sizes
+        model, (n, m), p = self.model, self.model.point_sizes, self.model.sizes[2]
         self._directions = Drift.of(sampled, _PUSH_UNIT * model.output_spread.scale).directions
         named, pushes = len(model.equations.parameter_names), self._directions.shape[1]
         paces = 0 if named else n if n <= _MOST_PACES else 1

@@ -10,7 +10,7 @@ from mbctl.estimate.smoother.drifting import Drifting
 from mbctl.estimate.smoother.learning import Learning
 from mbctl.estimate.smoother.sweep import sweep
 from mbctl.kernel.machine import linearise
-from mbctl.system.steady import steady_states
+from mbctl.system.steady import steady_under
 
 _DIVERGED = 1e6  # output scales from the centre
 
@@ -35,14 +35,14 @@ class Smoother:
             self.trust[own] = outliers.first_trust(grid.values[own], model.output_spread.scale[i])
         self._episode = np.full(len(grid), -1, np.int32)
         self._episode[grid.edges[:-1]] = np.arange(len(grid.edges) - 1)
-        self._nominal = steady_states(model, grid.drivers[grid.edges[:-1]])
+        self._nominal = steady_under(model, grid.drivers[grid.edges[:-1]])
         self._join_the_dots()
 
     def _join_the_dots(self) -> None:
         """The first path. A filter's own estimate can lose a fast plant between sparse readings."""
         grid, model = self.grid, self.drifting.model
         states, scale = model.state_spread, model.output_spread.scale
-        usual = np.concatenate([states.centre, model.driver_spread.centre])[None]
+        usual = model.point_spread.centre[None]
         (level,), (slopes,) = linearise(model.output_tape, usual, model.sizes[0])
         seen = [(i, own) for i, own in self.read if self.trust[own].any()]
         scaled = (slopes * states.scale / scale[:, None])[[i for i, _ in seen]]
