@@ -1,8 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from plants import linear_model
 
+import mbctl
 from mbctl.estimate.kalman import KalmanFilter
+from mbctl.estimate.smoother.drifting import Drifting
+from mbctl.system.loads import Loads
 from mbctl.system.sampled import Sampled
 
 
@@ -37,3 +42,38 @@ def test_a_late_sensor_gives_the_state_now():
         u = np.array([float(k > 0)])
         estimate = tracker.update(u, u, np.array([0.7 + max(k - 2.5, 0) if k > 4 else np.nan]))
     assert estimate[0, 0] == pytest.approx(9.7, abs=1e-4)
+
+
+def loaded(*intensities):
+    """Two outputs with a noise of 0.01, whose loads are random walks."""
+    paths = {("u", y): {"gain": 1, "lags": [lag]} for y, lag in (("a", 9.5), ("b", 29.5))}
+    model = mbctl.linear_model(
+        paths, dt=1, inputs={"u": (0, 1)}, outputs={"a": (0, 1), "b": (0, 1)}
+    )
+    loads = Loads(intensity=np.array(intensities), pace=np.full(2, 1e9), lag=np.zeros(2))
+    return replace(model, noise=np.full(2, 0.01), loads=loads)
+
+
+def test_the_disturbances_walk_as_the_learned_loads_do_but_never_stand_still(tmp_path):
+    loaded(4e-4, 0.0).save(tmp_path / "model")
+    sampled = Sampled(mbctl.load(tmp_path / "model"), 1.0)
+    # A variance of 4e-4 a second is 4 noise variances. The response times are 10 and 30 samples.
+    assert KalmanFilter().start(sampled).variances.walk[-2:] == pytest.approx([4, 0.7**2 / 30])
+    given = KalmanFilter(drift=0.7).start(sampled).variances.walk[-2:]
+    assert given == pytest.approx([0.7**2 / 10, 0.7**2 / 30])
+    unit = 0.2 * sampled.model.output_spread.scale[0]
+    assert Drifting(sampled, between=False).usual.walk[-2] == pytest.approx(4e-4 / unit**2)
+
+
+def test_learned_loads_make_the_filter_predict_better():
+    rng, model = np.random.default_rng(0), loaded(4e-4, 4e-4)
+    outputs = 0.5 + rng.normal(0, 0.02, (1000, 2)).cumsum(0) + rng.normal(0, 0.01, (1000, 2))
+
+    def error(**options):
+        tracker, u, errors = KalmanFilter(**options).start(Sampled(model, 1.0)), np.full(1, 0.5), []
+        for y in outputs:
+            tracker.update(u, u, y)
+            errors.append(tracker.belief.innovations.copy())
+        return np.std(errors[100:])
+
+    assert error() < 0.7 * error(drift=0.7)

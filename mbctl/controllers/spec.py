@@ -27,7 +27,7 @@ class _Table(
 
 class Kalman(_Table, frozen=True, tag="kalman", tag_field="method"):
     noise: dict[str, float] = {}
-    drift: float = KalmanFilter.drift
+    drift: float | None = None
 
     def build(self, model: Model, experiment: Experiment) -> Estimator:
         return KalmanFilter(noise=self.noise, drift=self.drift)

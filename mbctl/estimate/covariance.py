@@ -11,20 +11,23 @@ def propagate(
     covariance: Floats, slopes: Floats, process_variance: Floats, product: Floats
 ) -> None:
     """P = A P A' + Q, in place. `product` is working memory."""
-    size = len(covariance)
-    for i in range(size):
+    moving, size = slopes.shape
+    for i in range(moving):
         for j in range(size):
             product[i, j] = 0.0
         for k in range(size):
             if slopes[i, k] != 0.0:
                 for j in range(size):
                     product[i, j] += slopes[i, k] * covariance[k, j]
-    for i in range(size):
+    for i in range(moving):
         for j in range(i + 1):
             total = 0.0
             for k in range(size):
                 total += product[i, k] * slopes[j, k]
             covariance[i, j] = covariance[j, i] = total
+        for j in range(moving, size):
+            covariance[i, j] = covariance[j, i] = product[i, j]
+    for i in range(size):
         covariance[i, i] += process_variance[i]
 
 

@@ -7,14 +7,19 @@ import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.errors import InputError, require_by_name
+from mbctl.estimate.kalman_start import anywhere, at_rest
 from mbctl.estimate.kalman_step import Belief, Filter, Function, update
-from mbctl.estimate.system import System, sensor_noise
 from mbctl.kernel.jit import bound
 from mbctl.memory import Remembers
+from mbctl.system.pushes import Pushes
 from mbctl.system.sampled import Sampled
+from mbctl.system.stochastic import LEAST_NOISE, StochasticSystem, Variances, sensor_noise
 
 NEGLIGIBLE = 0.02  # output scales of error, however clean the sensor
 _GATE_SCALES = 0.5  # no smaller innovation is doubted: a clean model's filter is too sure of itself
+_LEAST_DRIFT = 0.7  # noise units; it keeps integral action for upsets that the log did not show
+_FIRST_DRIFT = 3.0  # noise units: how far off a model may be when a run begins
+_MEASURED_GAIN = 0.15  # the share of a step's error that is taken for drift
 _KEPT = 0.1  # scales that the estimate may move before its covariance needs a new Jacobian
 
 
@@ -22,20 +27,36 @@ _KEPT = 0.1  # scales that the estimate may move before its covariance needs a n
 class KalmanFilter:
     """An extended Kalman filter with disturbance states, which takes whichever readings arrive.
 
-    `noise` overrides outputs' standard deviations. A higher `drift` follows unmeasured
-    disturbances faster and passes on more noise; 0 leaves the disturbance states out.
+    `noise` overrides outputs' standard deviations. Each disturbance state is a random walk that
+    covers `drift` units of that noise in the plant's response time. A higher `drift` follows
+    unmeasured disturbances faster and passes on more noise; 0 leaves the disturbance states out.
+    By default they walk as far as the loads that `fit` learned, and at least 0.7.
     """
 
     noise: Mapping[str, float] = field(default_factory=dict)
-    drift: float = 0.7
+    drift: float | None = None
 
     def __post_init__(self) -> None:
         require_by_name(noise=self.noise)
-        if not 0 <= self.drift < np.inf:
+        if self.drift is not None and not 0 <= self.drift < np.inf:
             raise InputError(f"drift must be 0 or more, not {self.drift}")
 
     def start(self, sampled: Sampled) -> "KalmanTracker":
-        return KalmanTracker(System(sampled, sensor_noise(sampled.model, self.noise), self.drift))
+        model, noise = sampled.model, sensor_noise(sampled.model, self.noise)
+        drift = _LEAST_DRIFT if self.drift is None else self.drift
+        pushes = Pushes.of(sampled, noise) if drift else Pushes.none(model.sizes[0], noise)
+        speed, least = 1 / pushes.response, np.zeros(model.sizes[0])
+        if model.state_is_measured:
+            # Readings outweigh even an exact model, and it is the model's error that hides a drift.
+            least = 10 * LEAST_NOISE * model.state_spread.scale
+            errors = np.maximum(model.state_noise, least)
+            hidden = np.sum((pushes.directions / errors[:, None]) ** 2, 0)
+            speed = np.maximum(speed, _MEASURED_GAIN**2 * sampled.dt / model.dt / hidden)
+        system = StochasticSystem(sampled, pushes)
+        variances = system.variances(
+            noise, least, _FIRST_DRIFT**2, drift**2 * speed, learned=self.drift is None
+        )
+        return KalmanTracker(system, variances)
 
 
 class KalmanTracker(Remembers):
@@ -45,16 +66,16 @@ class KalmanTracker(Remembers):
 
     remembered = ("belief", "_running")
 
-    def __init__(self, system: System) -> None:
-        self.system, model = system, system.sampled.model
-        size, taps = len(system.process_variance), system.sampled.driver_taps
+    def __init__(self, system: StochasticSystem, variances: Variances) -> None:
+        self.system, self.variances, model = system, variances, system.sampled.model
+        size, taps = system.size, system.sampled.driver_taps
         linear = np.full(size - model.sizes[0], np.inf)  # past outputs and drifts bend nothing
         constants = Filter(
             transition=Function.of(system.transition, 0),
             measurement=Function.of(system.measurement, size),
-            process_variance=system.process_variance,
-            noise_variance=system.noise**2,
-            directions=np.ascontiguousarray(system.directions),
+            process_variance=variances.walk,
+            noise_variance=variances.noise,
+            directions=np.ascontiguousarray(system.pushes.directions),
             channels=taps.source,
             whole=taps.whole,
             fraction=taps.fraction,
@@ -75,13 +96,13 @@ class KalmanTracker(Remembers):
 
     def new_belief(self) -> Belief:
         system = self.system
-        size, whole = len(system.process_variance), system.sampled.driver_taps.whole
+        size, whole = system.size, system.sampled.driver_taps.whole
         n, m, p = system.sampled.model.sizes
         return Belief(
             mean=np.zeros(size),
             covariance=np.zeros((size, size)),
             history=np.zeros((whole.max(initial=0) + 3, m)),
-            jacobian=np.zeros((1, size, size)),
+            jacobian=np.zeros((1, system.layout.past.stop, size)),
             anchor=np.full(system.transition.arguments, np.nan),
             jump=np.zeros((size, size)),
             streak=np.zeros(p, np.int64),
@@ -97,7 +118,7 @@ class KalmanTracker(Remembers):
 
     def at_rest(self, drivers: Floats, outputs: Floats, rest: Floats) -> Belief | None:
         """After a first sample, what to believe instead if the outputs have long been at `rest`."""
-        if not (prior := self.system.at_rest(self.belief.estimate[0], drivers, rest)):
+        if not (prior := at_rest(self.system, self.belief.estimate[0], drivers, rest)):
             return None
         belief = self.new_belief()
         (belief.mean[:], belief.covariance[:]), belief.history[:] = prior, drivers
@@ -112,8 +133,8 @@ class KalmanTracker(Remembers):
         belief = self.belief
         sample = np.asarray(previous, float), np.asarray(drivers, float), np.asarray(outputs, float)
         if not (self._running and self.absorb(belief, True, *sample)):
-            belief.mean[:], belief.covariance[:] = self.system.prior(previous)
-            moving = len(belief.mean) - self.system.directions.shape[1]
+            belief.mean[:], belief.covariance[:] = anywhere(self.system, self.variances, previous)
+            moving = self.system.layout.past.stop
             belief.jump[:moving, :moving] = belief.covariance[:moving, :moving]
             belief.history[:], belief.streak[:] = previous, 0
             self._running = self.absorb(belief, False, *sample)

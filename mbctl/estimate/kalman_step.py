@@ -57,7 +57,7 @@ class Belief(NamedTuple):
     mean: Floats
     covariance: Floats
     history: Floats  # (age, driver)
-    jacobian: Floats  # (1, size, size), of the transition
+    jacobian: Floats  # (1, states and past outputs, size), of the transition
     anchor: Floats  # where that was taken
     jump: Floats  # the covariance that a confirmed jump adds
     streak: Ints  # by output: doubtful readings in a row, negative where they were low
@@ -128,7 +128,7 @@ def update(
             b.anchor[i] = point[0, i]
         evaluate(tape, registers, point, values, b.jacobian if moved else no_slopes)
         propagate(b.covariance, b.jacobian[0], f.process_variance, f.work)
-        for i in range(size):
+        for i in range(values.shape[1]):
             b.mean[i] = values[0, i]
 
     _place(f, b, f.measurement.point, 0)

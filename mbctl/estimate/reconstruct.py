@@ -14,10 +14,10 @@ from mbctl.estimate.prn.form import FORMS
 from mbctl.estimate.prn.reconstructor import Reconstructor
 from mbctl.estimate.prn.sequences import Sequences
 from mbctl.estimate.smoother.smooth import smooth
-from mbctl.estimate.system import sensor_noise
 from mbctl.logs.log import Log
 from mbctl.models.model import Model, require_model
 from mbctl.progress import Progress, part, silent
+from mbctl.system.stochastic import sensor_noise
 from mbctl.system.timeline import held_drivers
 from mbctl.wording import counted
 

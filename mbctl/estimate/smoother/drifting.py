@@ -1,76 +1,42 @@
-"""A model with a state for each way in which it may be wrong."""
-
-from dataclasses import dataclass
+"""What the smoother assumes of a model: how it may be wrong, where it holds, and how it starts."""
 
 import numpy as np
 
 from mbctl.arrays import Bools, Floats
-from mbctl.estimate.drift import Drift
-from mbctl.estimate.system import sensor_noise
 from mbctl.kernel.machine import linearise
-from mbctl.kernel.ops import Ops, Vector
-from mbctl.kernel.record import record
+from mbctl.system.pushes import Pushes
 from mbctl.system.sampled import Sampled
+from mbctl.system.stochastic import StochasticSystem, Variances, sensor_noise
 
-_FACTOR_UNIT = 0.05  # a drift of 1 changes a parameter or a pace by 5 %
-_PUSH_UNIT = 0.2  # and an output by this much of its scale
+_PUSH_UNIT = 0.2  # output scales, by which a drift of 1 moves an output
 _WALK_STEPS = 2000  # in which a drift is taken to move by 1, until the log says otherwise
 _STATE_NOISE = 0.003  # state scales a step, likewise
 _MARGIN = 0.25  # of a state's range
 _MOST_PACES = 8  # more states than this share one
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Variances:
-    start: Floats  # of each state about its steady value, and of each drift, as an episode begins
-    walk: Floats  # of what is added to each of them at a step
-    noise: Floats  # of each output
-
-
 class Drifting:
-    """z = (the model's state, drifts). A drift is a random walk, and is one of these:
+    """The stochastic system with every kind of drift, on a grid that has taken out the dead times.
 
-    - a factor on a named parameter;
-    - where there are no names, a factor on a state's pace, which is a wrong time constant;
-    - a push on the states, as in the Kalman filter;
-    - an offset on an output, where the pushes cannot move every output.
-
-    `tape` takes z, the channels and the next ones to the next state, the outputs and, if
-    `between`, the next outputs, which a reading between two steps needs.
+    The outputs have offsets only where the pushes cannot move them all. `tape` is the system's
+    joint one, and `between` says that some reading lies between two steps.
     """
 
     def __init__(self, sampled: Sampled, *, between: bool, factors: Bools | None = None) -> None:
-        """`factors` says which of the first two kinds to keep; by default, all."""
+        """`factors` says which parameters or paces have one; by default, all."""
         self.sampled, self.model, self.between = sampled, sampled.model, between
-        model, (n, m), p = self.model, self.model.point_sizes, self.model.sizes[2]
-        self._directions = Drift.of(sampled, _PUSH_UNIT * model.output_spread.scale).directions
-        named, pushes = len(model.equations.parameter_names), self._directions.shape[1]
-        paces = 0 if named else n if n <= _MOST_PACES else 1
-        factors = np.ones(named + paces, bool) if factors is None else factors
-        places = np.where(factors, factors.cumsum(), 0)  # among 1 and the kept factors
-        self._sizes = n, int(factors.sum()), pushes, p if pushes < p else 0
-        self.factors = slice(n, n + self._sizes[1])  # where they are in z
-        self.size = sum(self._sizes)
-
-        def function(ops: Ops, z: Vector, u: Vector, next_u: Vector, theta: Vector) -> Vector:
-            parts = np.split(np.arange(self.size), np.cumsum(self._sizes)[:-1])
-            x, kept, push, offsets = (ops.take(z, part) for part in parts)
-            factor = ops.take(ops.concat([ops.constant(1.0), _factor(ops, kept)]), places)
-            own = ops.take(theta, range(named)) * factor if named else theta
-            after = sampled.advance(ops, x, u, own)
-            if paces:
-                after = x + factor * (after - x)
-            if pushes:
-                after = after + ops.product(theta, len(model.parameters), n, push)
-            points = [(x, u), (after, next_u)][: 1 + between]
-            outputs = [model.equations.output(ops, *point, own) for point in points]
-            if pushes < p:
-                offsets = offsets * ops.constant(_PUSH_UNIT * model.output_spread.scale)
-                outputs = [y + offsets for y in outputs]
-            return ops.concat([after, *outputs])
-
-        theta = np.concatenate([model.parameters, self._directions.ravel()])
-        self.tape = record(function, (self.size, m, m), theta)
+        (n, _, p), units = self.model.sizes, _PUSH_UNIT * self.model.output_spread.scale
+        count = len(self.model.equations.parameter_names) or (n if n <= _MOST_PACES else 1)
+        pushes = Pushes.of(sampled, units)
+        self._system = system = StochasticSystem(
+            sampled,
+            pushes,
+            delayed=False,
+            factors=np.ones(count, bool) if factors is None else factors,
+            offsets=units if len(pushes.response) < p else None,
+        )
+        self.size, self.factors = system.size, system.layout.factors
+        self.tape = system.joint(between=between)
 
     def region(self, *, cautious: bool) -> Floats:
         """Bounds on z, beyond which the model is continued as a linear one.
@@ -93,14 +59,9 @@ class Drifting:
     @property
     def usual(self) -> Variances:
         """What is assumed where the log says nothing."""
-        model, drifts = self.model, np.ones(self.size - self.model.sizes[0])
-        scale, share = model.state_spread.scale, self.sampled.dt / model.dt
-        state_noise = np.maximum(model.state_noise, _STATE_NOISE * scale)
-        return Variances(
-            start=np.concatenate([scale**2, drifts]),
-            walk=share * np.concatenate([state_noise**2, drifts / _WALK_STEPS]),
-            noise=sensor_noise(model, {}) ** 2,
-        )
+        model, walk = self.model, self.sampled.dt / self.model.dt / _WALK_STEPS
+        least = _STATE_NOISE * model.state_spread.scale
+        return self._system.variances(sensor_noise(model, {}), least, 1.0, walk)
 
     def steady(self, nominal: Floats, drivers: Floats, drifts: Floats) -> tuple[Floats, Floats]:
         """Steady states as `origin + slopes @ d`, for d near `drifts`. Returns both, one a row.
@@ -122,9 +83,3 @@ class Drifting:
             points[:, :n] += scale * solved[..., -1].clip(-1, 1)
         slopes = scale[:, None] * solved[..., :-1]
         return points[:, :n] - (slopes @ drifts[..., None])[..., 0], slopes
-
-
-def _factor(ops: Ops, drift: Vector) -> Vector:
-    """Like an exponential, it stays positive; unlike one, it vectorises."""
-    d = drift * _FACTOR_UNIT
-    return d + ops.apply("sqrt", 1 + d * d)

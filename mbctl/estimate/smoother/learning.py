@@ -13,9 +13,9 @@ import numpy as np
 from mbctl.arrays import Bools, Floats
 from mbctl.estimate.grid import Grid
 from mbctl.estimate.smoother.arrays import Found, Singles
-from mbctl.estimate.smoother.drifting import Drifting, Variances
+from mbctl.estimate.smoother.drifting import Drifting
 from mbctl.estimate.smoother.outliers import MEDIAN_TO_DEVIATION
-from mbctl.estimate.system import sensor_noise
+from mbctl.system.stochastic import Variances, sensor_noise
 
 _SCEPTICISM = 0.5  # a drift must earn its freedom, or chance would give some to every one
 _LEAST_FREEDOM = 0.1  # is left to each: what the log cannot rule out stays in the bands
