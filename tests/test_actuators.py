@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from path_plants import PathPlant, bent_model
 from plants import random_model
 from sites import Site, close, confined, events, swings
 
@@ -22,13 +23,16 @@ def random_limits(rng):
 
 
 @pytest.mark.parametrize(
-    ("solver", "seed"), [(s, i) for s in SOLVERS for i in range(20 if s == "rti" else 3)]
+    ("solver", "seed"),
+    [(s, i) for s in SOLVERS for i in (range(30) if s == "rti" else (0, 1, 2, 20, 21))],
 )
 def test_every_command_is_within_its_limits_and_its_rate(solver, seed):
     """The oracle keeps its own books, from the calls alone."""
     rng = np.random.default_rng([seed, SOLVERS.index(solver)])
     m, p = rng.integers(1, 4), rng.integers(1, 3)
-    if seed % 2:
+    if seed >= 20:
+        model = bent_model(seed, p, m) if seed % 2 else PathPlant.drawn(seed, p, m).model()
+    elif seed % 2:
         model = random_model(seed, drivers=m, outputs=p, degree=2, hidden=(4,))
     else:
         model = Site.drawn(seed, p, m).model()
@@ -59,6 +63,7 @@ def test_every_command_is_within_its_limits_and_its_rate(solver, seed):
             elif fault == 3:
                 reading[name] = rng.choice([np.nan, np.inf, -9999, 1e300, 0, 25.0])
         move = mpc.step(reading, manual=manual)
+        assert seed < 20 or ("solver_failed", None) not in events([move])
 
         for name, command in move.inputs.items():
             lower, upper = np.where(np.equal(limits[name], None), [-np.inf, np.inf], limits[name])

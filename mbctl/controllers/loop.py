@@ -145,7 +145,7 @@ class Loop(Remembers):
         """Clear the flag of each output whose plan ends off a target that it can still reach."""
         problem, state, sample, p = self.problem, self._state, self._sample, len(self._outputs)
         fixed = planner.held | (problem.reach == 0)
-        coming = planner.situation.drivers[-1]
+        coming = planner.situation.drivers[-1, : len(sample.drivers)]
         reachable = attainable(
             problem,
             problem.aims(state.targets[-1]),

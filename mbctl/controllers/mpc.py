@@ -31,8 +31,8 @@ from mbctl.system.sampled import Sampled
 
 # Each is imported when it is asked for, as some bring in torch or CasADi.
 SOLVERS = {
-    "rti": ("newton", "RealTimeIteration"),
-    "sqp": ("newton", "Sqp"),
+    "rti": ("gauss_newton", "rti"),
+    "sqp": ("gauss_newton", "sqp"),
     "casadi": ("ipopt", "Ipopt"),
     "shooting": ("shooting", "GradientShooting"),
     "sampling": ("sampling", "CrossEntropy"),

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mbctl.arrays import Floats
+from mbctl.controllers.arrivals import Arrivals
 from mbctl.controllers.bends import bends
 from mbctl.controllers.cost import OwnCost
 from mbctl.controllers.settings import Settings, amounts, level_table, ranges, reaches, series
 from mbctl.errors import InputError, require_known
 from mbctl.estimate.kalman import NEGLIGIBLE
-from mbctl.kernel.machine import Tape
+from mbctl.kernel.machine import Tape, linearise
 from mbctl.kernel.ops import Ops, Vector
 from mbctl.kernel.record import record
 from mbctl.system.sampled import Sampled
@@ -38,7 +39,9 @@ class Problem:
     groups are hard.
 
     Dead time adds no state. v[k] is the command that *arrives* at stage k, so for an input that is
-    d samples late the first d stages are given and the move to make now is v[d].
+    d samples late the first d stages are given and the move to make now is v[d]. Where its
+    paths differ in dead time, d is the shortest, and `Arrivals` feeds the others. The input is then
+    held over its last stages, so that every move has arrived everywhere when the plan ends.
 
     A problem never changes. New settings make a new one.
     """
@@ -56,8 +59,9 @@ class Problem:
         self.sampled, self.model, self.settings = sampled, model, settings
         self.restarts, self.time_budget = settings.restarts, settings.time_budget
         self.horizon, self.ends = int(horizon), until is not None
-        self.delays = sampled.driver_taps.whole[:m]
-        self.stages = self.horizon + int(self.delays.max())
+        self.arrivals = Arrivals.of(sampled)
+        self.delays = self.arrivals.whole[:m]
+        self.stages = self.horizon + int(self.arrivals.latest.max())
         self.levels = level_table(signals)
         self.own = None if cost is until is None else OwnCost.of(cost, until, signals)
         self.own_rows = slice(p, first := p + (len(self.own.weights) if self.own else 0))
@@ -110,19 +114,49 @@ class Problem:
         limited = np.isfinite(self.limits[:, : self.own_rows.start])
         return bool(weighed.any() or limited.any() or self.settings.cost is not None)
 
-    def rows(self, ops: Ops, x: Vector, u: Vector, theta: Vector) -> Vector:
-        """A stage's rows but the moves, from the state that it ends in and its drivers."""
-        y = self.model.equations.output(ops, x, u, theta)
-        own = [self.own.equations.output(ops, y, u, theta)] if self.own else []
-        return ops.concat([y, *own, ops.take(u, range(len(self.reach)))])
+    def advance(self, ops: Ops, x: Vector, taps: Vector, theta: Vector) -> Vector:
+        """The state that a stage ends in, from the one that it begins in."""
+        return self.sampled.advance(ops, x, ops.take(taps, self.arrivals.channels), theta)
+
+    def rows(self, ops: Ops, x: Vector, taps: Vector, theta: Vector) -> Vector:
+        """A stage's rows but the moves, from the state that it ends in."""
+        y = self.model.equations.output(ops, x, ops.take(taps, self.arrivals.channels), theta)
+        drivers = ops.take(taps, range(self.arrivals.drivers))
+        own = [self.own.equations.output(ops, y, drivers, theta)] if self.own else []
+        return ops.concat([y, *own, ops.take(taps, range(len(self.reach)))])
+
+    @cached_property
+    def step_tape(self) -> Tape:
+        if np.array_equal(self.arrivals.channels, np.arange(self._point_sizes[1])):
+            return self.sampled.advance_tape  # It outlasts a change of settings.
+        return record(self.advance, self._point_sizes, self.sampled.parameters)
 
     @cached_property
     def row_tape(self) -> Tape:
-        return record(self.rows, self.model.sizes[:2], self.model.parameters)
+        return record(self.rows, self._point_sizes, self.model.parameters)
+
+    @property
+    def _point_sizes(self) -> tuple[int, int]:
+        return self.model.sizes[0], len(self.arrivals.driver)
+
+    def held_at(self, tape: Tape, point: Floats) -> tuple[Floats, Floats]:
+        """One of the tapes at (state, drivers) with the drivers constant.
+
+        Returns its values, and their Jacobian in the state and the inputs.
+        """
+        n = self.model.sizes[0]
+        tapped = np.concatenate([point[:n], point[n:][self.arrivals.driver]])
+        (values,), (jacobian,) = linearise(tape, tapped[None], len(tapped))
+        return values, self.arrivals.summed(jacobian)
 
     @cached_property
     def bends(self) -> Floats:
         return bends(self.sampled.as_fitted)
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether it has the same curvature everywhere, apart from its limits."""
+        return self.model.equations.linear and self.own is None
 
     def require_smooth(self, solver: str) -> None:
         """Refuse what a solver that follows derivatives cannot honour."""

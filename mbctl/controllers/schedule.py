@@ -12,25 +12,29 @@ from mbctl.controllers.situation import Situation
 from mbctl.controllers.state import STUCK, Sample, State
 from mbctl.kernel.jit import lean
 
-_LINEAR = 0.5  # the change in the model's slopes at which the terminal cost fades
+_LINEAR = 0.5  # the change in the model's Jacobian at which the terminal cost fades
 
 
 class Schedule(NamedTuple):
     holds_stuck: bool  # the plan does without stuck inputs, as it always does without manual ones
-    whole: Ints  # the drivers' dead times
+    tapped: Ints  # the driver of each tap
+    whole: Ints  # the taps' dead times
+    tails: Ints  # by input: the last stages, in which it is held for its later taps to catch up
     columns: Ints
     terms: Floats  # as in `Problem`
-    scale: Floats
+    serves_within: Floats  # of the targets that a terminal cost was made for
     linear_within: Floats  # of each output's target
 
     @classmethod
     def of(cls, problem: Problem, *, holds_stuck: bool) -> Schedule:
         return cls(
             holds_stuck=holds_stuck,
-            whole=problem.sampled.driver_taps.whole,
+            tapped=problem.arrivals.driver,
+            whole=problem.arrivals.whole,
+            tails=problem.arrivals.latest - problem.delays,
             columns=problem.columns,
             terms=problem.terms,
-            scale=problem.scale,
+            serves_within=problem.scale * (np.inf if problem.is_quadratic else 1),
             linear_within=_LINEAR * problem.scale / (np.median(problem.bends, 0).max() + 1e-12),
         )
 
@@ -60,14 +64,14 @@ def lay_out(
         serves &= held[j] == terminal.held[j]
     for i in range(len(s.columns)):
         now, then = state.targets[-1, i], terminal.targets[i]
-        serves &= abs(now - then) <= s.scale[i] or (np.isnan(now) and np.isnan(then))
+        serves &= abs(now - then) <= s.serves_within[i] or (np.isnan(now) and np.isnan(then))
 
     _write_drivers(s, state, sample, situation.drivers)
     _write_targets(s, state, situation.terms)
     _write_limits(s, state, sample, held, situation.terms, situation.drivers)
 
     # The terminal cost is linearised at the targets, so it fades where plans end far from them.
-    distance, drivers = 0.0, len(s.whole)
+    distance, drivers = 0.0, len(sample.drivers)
     for i in range(len(sample.values) - drivers):
         end = sample.values[drivers + i] if np.isnan(last_plan[-1, i]) else last_plan[-1, i]
         if situation.terms[-1, i, WEIGHT] and not np.isnan(end):
@@ -82,16 +86,17 @@ def lay_out(
 @lean
 def _write_drivers(s: Schedule, state: State, sample: Sample, drivers: Floats) -> None:
     m = len(state.actuators)
-    for j in range(len(s.whole)):
+    for tap in range(len(s.tapped)):
+        j = s.tapped[tap]
         value = sample.drivers[j] if j >= m else state.history[0, j]
         for k in range(len(drivers)):
-            sent = k - 1 - s.whole[j]
+            sent = k - 1 - s.whole[tap]
             if j >= m and sent >= 0 and not np.isnan(sample.forecast[sent, j - m]):
                 value = sample.forecast[sent, j - m]
-            drivers[k, j] = state.history[-sent - 1, j] if sent < 0 else value
+            drivers[k, tap] = state.history[-sent - 1, j] if sent < 0 else value
         if j < m and s.holds_stuck and state.actuators[j].verdict == STUCK:
             for k in range(len(drivers)):
-                drivers[k, j] = state.actuators[j].position
+                drivers[k, tap] = state.actuators[j].position
 
 
 @lean
@@ -130,3 +135,6 @@ def _write_limits(
             # From outside its limits, an input can only come back at its rate.
             terms[k, level, LOWER] = min(sample.bounds[0, j], last + (k - given + 1) * reach)
             terms[k, level, UPPER] = max(sample.bounds[1, j], last - (k - given + 1) * reach)
+        for k in range(max(len(terms) - s.tails[j], given), len(terms)):
+            terms[k, level, LOWER], terms[k, level, UPPER] = -np.inf, np.inf
+            terms[k, move, LOWER] = terms[k, move, UPPER] = 0.0

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mbctl.arrays import Floats
+from mbctl.arrays import Floats, Ints
 from mbctl.controllers.problem import LOWER, PRICE, STIFFNESS, TARGET, UPPER, WEIGHT, Problem
 from mbctl.kernel.jit import lean
 
@@ -15,26 +15,31 @@ class Situation(NamedTuple):
     """What a solver is given at each sample. The `Planner` writes it, and a solver only reads.
 
     An input that is not free at a stage, because it has been sent or is held, has equal lower and
-    upper limits on its move there.
+    upper limits on its move there. The taps are the drivers, and then any later ones: see
+    `arrivals.py`. `problem.step_tape` and `problem.row_tape` take the state and the taps.
     """
 
     estimate: Floats  # (2, states): the state, and the drift that each step adds
-    drivers: Floats  # (stages + 1, drivers): row k + 1 arrives at stage k, as far as is known
+    drivers: Floats  # (stages + 1, taps): row k + 1 arrives at stage k, as far as is known
     terms: Floats  # (stages, rows, 6): each row's weight, target, price, limits and stiffness
     terminal: Floats  # see `terminal.py`
-    fraction: Floats  # of a sample, in each driver's dead time
+    fraction: Floats  # of a sample, in each tap's dead time
     levels: Floats  # as in `Problem`
+    sources: Ints  # see `Arrivals.sources`
+    tapped: Ints  # the driver of each tap
 
     @classmethod
     def of(cls, problem: Problem) -> Situation:
-        (n, drivers, _), m = problem.model.sizes, len(problem.reach)
+        n, m, arrivals = problem.model.sizes[0], len(problem.reach), problem.arrivals
         return cls(
             estimate=np.zeros((2, n)),
-            drivers=np.zeros((problem.stages + 1, drivers)),
+            drivers=np.zeros((problem.stages + 1, len(arrivals.driver))),
             terms=np.tile(problem.terms, (problem.stages, 1, 1)),
             terminal=np.zeros((n + m, n + problem.inputs.stop)),
-            fraction=problem.sampled.driver_taps.fraction,
+            fraction=arrivals.fraction,
             levels=problem.levels,
+            sources=arrivals.sources(problem.stages),
+            tapped=arrivals.driver,
         )
 
 
@@ -52,6 +57,15 @@ class Solver(Protocol):
 
     def reset(self) -> None:
         """Forget the last plan."""
+
+
+@lean
+def arriving(situation: Situation, inputs: Floats, k: int, tap: int) -> float:
+    """What reaches a tap at stage k, from -1 to `stages`, under a plan's (stages, inputs)."""
+    source = situation.sources[k + 1, tap]
+    if source < 0:
+        return float(situation.drivers[min(k + 1, len(inputs)), tap])
+    return float(inputs[source, situation.tapped[tap]])
 
 
 @lean

@@ -8,9 +8,7 @@ import numpy as np
 
 from mbctl.arrays import Bools, Floats
 from mbctl.controllers.problem import Problem
-from mbctl.kernel.machine import linearise
 from mbctl.system.sampled import Sampled
-from mbctl.system.spread import Spread
 
 # Against 1 on an error of one scale in the signal that weighs most.
 _AT_REST, _WITHIN_LIMITS, _LEAST_DAMPING = 100.0, 10.0, 1e-6
@@ -50,14 +48,14 @@ def nearest_steady_state(
     roots /= (roots * sizes).max() or 1.0
 
     def evaluated(point: Floats) -> Steady:
-        (after,), (dynamics,) = linearise(problem.sampled.advance_tape, point[None], n + m)
-        (rows,), (slopes,) = linearise(problem.row_tape, point[None], n + m)
+        after, dynamics = problem.held_at(problem.step_tape, point)
+        rows, readout = problem.held_at(problem.row_tape, point)
         motion, outside = after + drift - point[:n], rows[:p] - np.clip(rows[:p], *output_limits)
         factors = np.concatenate(
             [_AT_REST / speeds, roots, _WITHIN_LIMITS * (outside != 0) / problem.scale[:p]]
         )
         residuals = factors * np.concatenate([motion, rows - targets, outside])
-        jacobian = np.vstack([dynamics - np.eye(n, n + m), slopes, slopes[:p]])
+        jacobian = np.vstack([dynamics - np.eye(n, n + m), readout, readout[:p]])
         fastest = float(np.abs(motion / speeds).max())
         return Steady(point, rows, fastest, residuals, factors[:, None] * jacobian * scale)
 
@@ -97,9 +95,8 @@ def _speeds(sampled: Sampled) -> Floats:
 
     Motion is measured in these, so that it counts the same however slow the plant is.
     """
-    spread = Spread.joined(sampled.model.state_spread, sampled.model.driver_spread)
     jacobians = sampled.usual_jacobians()
-    changes = (jacobians - np.eye(*jacobians.shape[1:])) * spread.scale
+    changes = (jacobians - np.eye(*jacobians.shape[1:])) * sampled.model.point_spread.scale
     speeds = np.sqrt(np.mean(np.nan_to_num(changes) ** 2, 0).sum(1))
     return np.asarray(np.maximum(speeds, 1e-9 * sampled.model.state_spread.scale))
 

@@ -10,7 +10,6 @@ import numpy as np
 from mbctl.arrays import Bools, Floats
 from mbctl.controllers.problem import WEIGHT, Problem
 from mbctl.controllers.steady import nearest_steady_state
-from mbctl.kernel.machine import linearise
 
 _STEADY = 100.0  # samples over which a state that keeps moving counts as an error
 _RIDGE = 1e-5
@@ -35,8 +34,8 @@ def terminal_matrix(problem: Problem, targets: Floats, held: Bools) -> Floats:
     free = np.r_[:n, n + np.flatnonzero(~held)]
     scale = np.concatenate([model.state_spread.scale, model.driver_spread.scale])[free]
     step, rows = (
-        linearise(tape, point[None], len(matrix))[1][0][:, free] * scale
-        for tape in (problem.sampled.advance_tape, problem.row_tape)
+        problem.held_at(tape, point)[1][:, free] * scale
+        for tape in (problem.step_tape, problem.row_tape)
     )
     if not np.isfinite(step.sum() + rows.sum()):
         return matrix

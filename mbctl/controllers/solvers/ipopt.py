@@ -13,7 +13,7 @@ import numpy as np
 from mbctl.arrays import Floats
 from mbctl.controllers.problem import LOWER, PRICE, STIFFNESS, TARGET, UPPER, WEIGHT, Problem
 from mbctl.controllers.situation import Situation, shift
-from mbctl.controllers.solvers.local import LocalSolver
+from mbctl.controllers.solvers.local import UNFINISHED, LocalSolver
 from mbctl.controllers.solvers.rollouts import Rollouts
 from mbctl.kernel.ops import casadi_ops
 from mbctl.system.spread import Spread
@@ -65,7 +65,8 @@ class Ipopt(LocalSolver):
         model, m = problem.model, len(problem.reach)
         spread = Spread.joined(model.state_spread, model.driver_spread[:m])
         self._centre, self._scale = spread.centre, spread.scale
-        self._limited = np.flatnonzero(np.isfinite(problem.reach))
+        held_at_the_end = problem.arrivals.latest > problem.delays
+        self._limited = np.flatnonzero(np.isfinite(problem.reach) | held_at_the_end)
         weights = np.count_nonzero(model.parameters) * problem.sampled.substeps * problem.stages
         options = _OPTIONS | {"expand": bool(weights <= _SCALAR_WEIGHTS)}
         if problem.time_budget < math.inf:
@@ -80,10 +81,10 @@ class Ipopt(LocalSolver):
 
     def _transcribed(self) -> tuple[dict[str, Any], Any]:
         problem, situation, ops = self.problem, self.situation, casadi_ops()
-        (n, drivers, _), m, stages = problem.model.sizes, len(problem.reach), problem.stages
-        x, u = casadi.MX.sym("x", n), casadi.MX.sym("u", drivers)
+        n, m, stages = problem.model.sizes[0], len(problem.reach), problem.stages
+        x, u = casadi.MX.sym("x", n), casadi.MX.sym("u", len(situation.tapped))
         theta = ops.constant(problem.sampled.parameters)
-        step = casadi.Function("step", [x, u], [problem.sampled.advance(ops, x, u, theta)])
+        step = casadi.Function("step", [x, u], [problem.advance(ops, x, u, theta)])
         row = casadi.Function("row", [x, u], [problem.rows(ops, x, u, theta)])
 
         unknowns = casadi.MX.sym("z", n + m, stages)
@@ -91,9 +92,11 @@ class Ipopt(LocalSolver):
         estimate, known, terminal, weight, target, lower, upper = given
         z = casadi.diag(self._scale) @ unknowns + self._centre
         states = casadi.horzcat(estimate[:, 0], z[:n, :])
-        newer = casadi.vertcat(z[n:, :], known[m:, 1:])
-        older = casadi.horzcat(known[:, 0], newer)
-        change = casadi.horzcat(newer, newer[:, -1]) - older
+        positions = problem.arrivals.positions(stages)
+        values = casadi.vertcat(casadi.vec(z[n:, :]), casadi.vec(known))
+        taps = casadi.reshape(values[positions.ravel().tolist()], *positions.shape[::-1])
+        newer, older = taps[:, 1:-1], taps[:, :-1]
+        change = taps[:, 1:] - older
         arriving = older + casadi.diag(1 - situation.fraction) @ change
         after = step.map(stages + 1)(states, arriving) + estimate[:, 1]
         rows = casadi.vertcat(row.map(stages)(z[:n, :], newer), change[:m, :-1])
@@ -148,7 +151,9 @@ class Ipopt(LocalSolver):
         start = self._scaled(self.states[1:], guess)
         if not np.isfinite(given).all() or not np.isfinite(start).all():
             return False
-        fixed = terms[:, problem.moves, LOWER] == terms[:, problem.moves, UPPER]
+        # An input that is held only at the end stays where the plan takes it, so it is not fixed.
+        still = terms[:, problem.moves, LOWER] == terms[:, problem.moves, UPPER]
+        fixed = np.logical_and.accumulate(still)
         free, limits = np.full((problem.stages, n), np.inf), {}
         for side, term, sign in (("lb", LOWER, -1), ("ub", UPPER, 1)):
             levels = np.where(fixed, guess, terms[:, problem.inputs, term])
@@ -170,7 +175,7 @@ class Ipopt(LocalSolver):
             checked.run()
             best = checked.costs.argmin()
             self.states[:], self.rows[:] = checked.states[:-1, best], checked.rows[:, best]
-            self.note, self._objective = "solver stopped before it converged", checked.costs[best]
+            self.note, self._objective = UNFINISHED, checked.costs[best]
         return self._objective < math.inf
 
     def _cost(self) -> float:

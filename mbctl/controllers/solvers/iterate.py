@@ -9,7 +9,7 @@ import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.controllers.problem import TARGET
-from mbctl.controllers.situation import Situation, project, row_cost, shift
+from mbctl.controllers.situation import Situation, arriving, project, row_cost, shift
 from mbctl.controllers.solvers.lazy import Lazy, Tangents, inherit, refresh
 from mbctl.controllers.solvers.qp import StageQp, solve
 from mbctl.kernel.jit import lean
@@ -21,7 +21,7 @@ class Iterate(NamedTuple):
     states: Floats  # (stages + 1, states)
     rows: Floats  # (stages, rows); the inputs among them are unknowns, and the rest follow
     gaps: Floats  # where each stage leads, less the next state; the last is a further step
-    tolerance: Floats  # of the states and the drivers, as in `Lazy`
+    tolerance: Floats  # of the states and the taps, as in `Lazy`
 
 
 @lean
@@ -40,7 +40,7 @@ def next_sample(
         qp.slots[k] = qp.slots[k + 1]
     qp.slots[-1] = first
     inherit(steps, qp.dynamics, first, qp.slots[-2])
-    inherit(rows, qp.slopes, qp.slots[-2], qp.slots[len(it.rows) - 2])
+    inherit(rows, qp.jacobians, qp.slots[-2], qp.slots[len(it.rows) - 2])
     if first % _RENEWAL == 0:
         steps.points[first, 0] = rows.points[qp.slots[-2], 0] = np.nan
     project(situation.terms, situation.levels, situation.drivers, it.rows)
@@ -50,23 +50,22 @@ def next_sample(
 def linearise(it: Iterate, qp: StageQp, situation: Situation, step: Lazy, row: Lazy) -> None:
     """Evaluate the rows and the gaps, and set the quadratic programme up around them."""
     (stages, rows), n, m = it.rows.shape, it.states.shape[1], len(situation.levels)
-    drivers, first = situation.drivers, rows - 2 * m
+    first = rows - 2 * m
+    inputs = it.rows[:, first : first + m]
     for k in range(stages + 1):
         for i in range(n):
             step.points[k, i] = it.states[k, i]
-        for j in range(drivers.shape[1]):
-            now = min(k, stages - 1)
-            newer = it.rows[now, first + j] if j < m else drivers[now + 1, j]
-            older = it.rows[k - 1, first + j] if j < m and k else drivers[k, j]
+        for j in range(len(situation.tapped)):
+            newer, older = arriving(situation, inputs, k, j), arriving(situation, inputs, k - 1, j)
             step.points[k, n + j] = newer + situation.fraction[j] * (older - newer)
-            row.points[now, n + j] = newer
+            row.points[min(k, stages - 1), n + j] = newer
             if j < m and k < stages:
                 it.rows[k, first + m + j] = newer - older
     for k in range(stages):
         for i in range(n):
             row.points[k, i] = it.states[k + 1, i]
     refresh(step, qp.slots, qp.dynamics, n + m)
-    refresh(row, qp.slots, qp.slopes, n + m)
+    refresh(row, qp.slots, qp.jacobians, n + m)
 
     for k in range(stages + 1):
         slot = max(qp.slots[k], 0)
@@ -74,8 +73,8 @@ def linearise(it: Iterate, qp: StageQp, situation: Situation, step: Lazy, row: L
             gap = step.values[k, i] + situation.estimate[1, i] - it.states[min(k + 1, stages), i]
             it.gaps[k, i] = qp.dynamics[slot, i, n + m] = gap
             for j in range(m):
-                slope = qp.dynamics[slot, i, n + j] * (1 - situation.fraction[j])
-                qp.dynamics[slot, i, n + m + 1 + j] = slope
+                push = qp.dynamics[slot, i, n + j] * (1 - situation.fraction[j])
+                qp.dynamics[slot, i, n + m + 1 + j] = push
         for r in range(first if k < stages else 0):
             it.rows[k, r] = row.values[k, r]
     for i in range(n + m):
@@ -87,7 +86,7 @@ def linearise(it: Iterate, qp: StageQp, situation: Situation, step: Lazy, row: L
         for r in range(first + m):
             factor = situation.terminal[i, n + r]
             for j in range(n + m):
-                qp.final[i, j] += factor * qp.slopes[qp.slots[-2], r, j]
+                qp.final[i, j] += factor * qp.jacobians[qp.slots[-2], r, j]
             qp.final[i, n + m] += factor * (it.rows[-1, r] - situation.terms[-1, r, TARGET])
 
 

@@ -16,22 +16,25 @@ from mbctl.controllers.problem import Problem
 from mbctl.kernel.jit import lean
 from mbctl.kernel.machine import Tape, evaluate, new_registers
 
-_BEND = 0.06  # the share by which a kept stage's slopes may be off
+_BEND = 0.06  # the share by which a kept stage's Jacobian may be off
 _LEAST = 0.01  # scales
 
 
 def tolerances(problem: Problem) -> Floats:
-    """How far each state and driver may move before a stage needs a new tangent."""
-    scale = np.concatenate([problem.model.state_spread.scale, problem.model.driver_spread.scale])
+    """How far each state and tap may move before a stage needs a new tangent."""
+    model, arrivals, n = problem.model, problem.arrivals, problem.model.sizes[0]
+    scale = np.concatenate([model.state_spread.scale, model.driver_spread.scale[arrivals.driver]])
     if problem.own:  # nothing says where a user's cost has its kinks
         return _LEAST * scale
-    return np.asarray(scale * np.clip(_BEND / (problem.bends.max(0) + 1e-9), _LEAST, NUDGE))
+    bends = np.zeros(len(scale))
+    np.maximum.at(bends, np.r_[:n, n + arrivals.channels], problem.bends.max(0))
+    return np.asarray(scale * np.clip(_BEND / (bends + 1e-9), _LEAST, NUDGE))
 
 
 class Tangents(NamedTuple):
     points: Floats
     values: Floats
-    slopes: Floats
+    jacobians: Floats
 
     @classmethod
     def sized(cls, tape: Tape, count: int) -> Tangents:
@@ -71,16 +74,16 @@ def inherit(kept: Tangents, padded: Floats, slot: int, source: int) -> None:
     for i in range(kept.values.shape[1]):
         kept.values[slot, i] = kept.values[source, i]
         for j in range(kept.points.shape[1]):
-            kept.slopes[slot, i, j] = kept.slopes[source, i, j]
+            kept.jacobians[slot, i, j] = kept.jacobians[source, i, j]
         for j in range(padded.shape[2]):
             padded[slot, i, j] = padded[source, i, j]
 
 
 @lean
 def refresh(f: Lazy, slots: Ints, padded: Floats, columns: int) -> None:
-    """Fill `values`, and keep the first `columns` of the slopes in `padded`, by slot."""
+    """Fill `values`, and keep the first `columns` of the Jacobians in `padded`, by slot."""
     points, kept, fresh = f.points, f.kept, f.fresh
-    _, results, arguments = kept.slopes.shape
+    _, results, arguments = kept.jacobians.shape
     count = 0
     for k in range(len(points)):
         slot, near = max(slots[k], 0), True
@@ -92,19 +95,19 @@ def refresh(f: Lazy, slots: Ints, padded: Floats, columns: int) -> None:
             for j in range(arguments):
                 change = points[k, j] - kept.points[slot, j]
                 for i in range(results):
-                    f.values[k, i] += kept.slopes[slot, i, j] * change
+                    f.values[k, i] += kept.jacobians[slot, i, j] * change
         else:
             for j in range(arguments):
                 fresh.points[count, j] = kept.points[slot, j] = points[k, j]
             f.stale[count] = k
             count += 1
-    evaluate(f.tape, f.registers, fresh.points[:count], fresh.values, fresh.slopes)
+    evaluate(f.tape, f.registers, fresh.points[:count], fresh.values, fresh.jacobians)
     for each in range(count):
         k = max(f.stale[each], 0)
         slot = max(slots[k], 0)
         for i in range(results):
             f.values[k, i] = kept.values[slot, i] = fresh.values[each, i]
             for j in range(arguments):
-                kept.slopes[slot, i, j] = fresh.slopes[each, i, j]
+                kept.jacobians[slot, i, j] = fresh.jacobians[each, i, j]
                 if j < columns:
-                    padded[slot, i, j] = fresh.slopes[each, i, j]
+                    padded[slot, i, j] = fresh.jacobians[each, i, j]

@@ -19,6 +19,8 @@ _AT_FIRST = 4  # times as many starts, as the first plan settles most
 _SOONEST, _LATEST = 3, 400  # samples between searches; the wait doubles while they find nothing
 _ARRIVED = 0.1  # scales from the targets, at the end of a plan
 
+UNFINISHED = "solver stopped before it converged"
+
 
 def laps(count: int, deadline: float) -> Iterator[int]:
     """`range(count)`, cut short where a lap like the longest yet might end after `deadline`."""

@@ -10,7 +10,8 @@ from mbctl.controllers.problem import LOWER, UPPER, Problem
 from mbctl.controllers.situation import Situation
 from mbctl.controllers.solvers import iterate, qp
 from mbctl.controllers.solvers.lazy import Lazy, Tangents, tolerances
-from mbctl.controllers.solvers.local import LocalSolver, laps
+from mbctl.controllers.solvers.local import UNFINISHED, LocalSolver, laps
+from mbctl.errors import InputError
 from mbctl.kernel.jit import bound
 
 _ENOUGH = 0.2  # of the promised decrease, for a step to be taken
@@ -23,7 +24,7 @@ class _WarmStart(NamedTuple):
     slots: Ints
     side: Ints
     dynamics: Floats
-    slopes: Floats
+    jacobians: Floats
     steps: Tangents
     rows: Tangents
 
@@ -37,20 +38,25 @@ class RealTimeIteration(LocalSolver):
 
     def __init__(self, problem: Problem, situation: Situation) -> None:
         super().__init__(problem, situation)
+        if not problem.arrivals.inputs_arrive_once:
+            raise InputError(
+                f"{type(self).__name__} cannot take an input with several dead times: "
+                f"use solver={self.name!r}"
+            )
         n, m, stages = problem.model.sizes[0], len(problem.reach), problem.stages
         tolerance = tolerances(problem) * self._KEEPS_TANGENTS
         it = iterate.Iterate(self.states, self.rows, np.zeros_like(self.states), tolerance)
         self.qp = programme = qp.StageQp.sized(self._terms(), self.rows, n + m, m)
         programme.dynamics[:, n:, n : n + m] = np.eye(m)
         programme.dynamics[:, n:, n + m + 1 : n + 2 * m + 1] = np.eye(m)
-        step = Lazy.of(problem.sampled.advance_tape, stages + 1, stages + 1, it.tolerance)
+        step = Lazy.of(problem.step_tape, stages + 1, stages + 1, it.tolerance)
         row = Lazy.of(problem.row_tape, stages, stages + 1, it.tolerance)
         self._warm_start = _WarmStart(
             it.gaps,
             programme.slots,
             programme.side,
             programme.dynamics,
-            programme.slopes,
+            programme.jacobians,
             step.kept,
             row.kept,
         )
@@ -135,7 +141,7 @@ class Sqp(RealTimeIteration):
             t[hard][..., LOWER : UPPER + 1] for t in (self.situation.terms, self.qp.terms)
         )
         self._linearise()
-        self.note, settled = "solver stopped before it converged", 0
+        self.note, settled = UNFINISHED, 0
         for _ in laps(self._ITERATIONS, deadline):
             if not (gain := self._iterate()) < math.inf:
                 return False

@@ -31,14 +31,14 @@ class Point(NamedTuple):
 
 class StageQp(NamedTuple):
     """s[k + 1] = dynamics[k] (s[k], 1, move[k]) from s[0] = 0, with the rows
-    value[k] + (slopes[k] s[k + 1], move[k]) priced by `terms`, and |final (s[-1], 1)|² at the end.
+    value[k] + (jacobians[k] s[k + 1], move[k]) priced by `terms`, and |final (s[-1], 1)|² last.
 
-    `dynamics` and `slopes` keep stage k at `slots[k]`, so that a shift moves no matrix.
+    `dynamics` and `jacobians` keep stage k at `slots[k]`, so that a shift moves no matrix.
     """
 
     slots: Ints
     dynamics: Floats
-    slopes: Floats
+    jacobians: Floats
     final: Floats
     value: Floats
     terms: Floats
@@ -60,7 +60,7 @@ class StageQp(NamedTuple):
         return cls(
             slots=np.arange(stages + 1),
             dynamics=np.zeros((stages + 1, states, width)),
-            slopes=np.zeros((stages + 1, rows - moves, width)),
+            jacobians=np.zeros((stages + 1, rows - moves, width)),
             final=np.zeros((states, width)),
             value=value,
             terms=terms,
@@ -151,8 +151,14 @@ def _piece(terms: Floats, side: Ints, value: Floats, k: int, r: int) -> tuple[fl
 
 @lean
 def _backward(qp: StageQp) -> None:
-    to_go, dynamics, slopes, product, unit = qp.to_go, qp.dynamics, qp.slopes, qp.product, qp.unit
-    stages, size, n, rows = len(qp.value), to_go.shape[1], len(product), slopes.shape[1]
+    to_go, dynamics, jacobians, product, unit = (
+        qp.to_go,
+        qp.dynamics,
+        qp.jacobians,
+        qp.product,
+        qp.unit,
+    )
+    stages, size, n, rows = len(qp.value), to_go.shape[1], len(product), jacobians.shape[1]
     blocks = len(unit) // LANES
     for i in range(n):
         for b in range(blocks):
@@ -165,11 +171,11 @@ def _backward(qp: StageQp) -> None:
         for r in range(rows):
             curvature, slope = _piece(qp.terms, qp.side, qp.value, k, r)
             for b in range(blocks if curvature or slope else 0):
-                row = splat(curvature) * load(slopes, (slot * rows + r) * blocks + b)
+                row = splat(curvature) * load(jacobians, (slot * rows + r) * blocks + b)
                 row = row + splat(slope) * load(unit, b)
                 for i in range(n):
                     at = ((k + 1) * size + i) * blocks + b
-                    store(to_go, at, load(to_go, at) + splat(slopes[slot, r, i]) * row)
+                    store(to_go, at, load(to_go, at) + splat(jacobians[slot, r, i]) * row)
         for b in range(blocks):
             for i in range(n):
                 row = splat(to_go[k + 1, i, n]) * load(unit, b)
@@ -197,7 +203,7 @@ def _backward(qp: StageQp) -> None:
 @lean
 def _forward(qp: StageQp, point: Point) -> None:
     to_go, z = qp.to_go, point.states
-    stages, size, n, rows = len(qp.value), to_go.shape[1], len(qp.product), qp.slopes.shape[1]
+    stages, size, n, rows = len(qp.value), to_go.shape[1], len(qp.product), qp.jacobians.shape[1]
     blocks = len(qp.unit) // LANES
     for k in range(stages + 1):
         for b in range(blocks):
@@ -210,7 +216,7 @@ def _forward(qp: StageQp, point: Point) -> None:
             z[k + 1, i] = dot(qp.dynamics, qp.slots[k] * n + i, z, k)
     for k in range(stages):
         for r in range(rows):
-            change = dot(qp.slopes, qp.slots[k] * rows + r, z, k + 1)
+            change = dot(qp.jacobians, qp.slots[k] * rows + r, z, k + 1)
             point.rows[k, r] = qp.value[k, r] + change
     for i in range(n):
         point.final[0, i] = dot(qp.final, i, z, stages)

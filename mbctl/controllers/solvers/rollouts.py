@@ -6,9 +6,11 @@ import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.controllers.problem import LOWER, TARGET, UPPER, Problem
-from mbctl.controllers.situation import Situation, allowed, row_cost
+from mbctl.controllers.situation import Situation, allowed, arriving, row_cost
 from mbctl.kernel.jit import bound, lean
 from mbctl.kernel.machine import Tape, evaluate, new_registers
+
+_LENGTHS = np.append(0.55 ** np.arange(15), 0.0)[:, None, None]
 
 
 class _Batch(NamedTuple):
@@ -23,7 +25,7 @@ class _Batch(NamedTuple):
     costs: Floats
     going: Floats  # the chance that each plan's task has not ended
     points: Floats
-    no_slopes: Floats
+    no_jacobians: Floats
 
 
 class Rollouts:
@@ -32,11 +34,11 @@ class Rollouts:
     """
 
     def __init__(self, problem: Problem, situation: Situation, count: int) -> None:
-        (n, drivers, p), stages = problem.model.sizes, problem.stages
+        (n, _, p), stages = problem.model.sizes, problem.stages
         self.inputs, self.costs = np.zeros((count, stages, len(problem.reach))), np.zeros(count)
         self.states = np.zeros((stages + 2, count, n))
         self.rows = np.zeros((stages, count, problem.moves.stop))
-        step, row = problem.sampled.advance_tape, problem.row_tape
+        step, row = problem.step_tape, problem.row_tape
         batch = _Batch(
             step=step,
             row=row,
@@ -48,8 +50,8 @@ class Rollouts:
             rows=self.rows,
             costs=self.costs,
             going=np.ones(count),
-            points=np.zeros((count, n + drivers)),
-            no_slopes=np.zeros((0, 0, 0)),
+            points=np.zeros((count, step.arguments)),
+            no_jacobians=np.zeros((0, 0, 0)),
         )
         self.run = bound(_run, batch, situation)
         limits = problem.terms[problem.inputs, LOWER : UPPER + 1].T
@@ -68,10 +70,23 @@ class Rollouts:
         return np.asarray(self.range[0] + sides * (self.range[1] - self.range[0]))
 
 
+class LineSearch(Rollouts):
+    """Rollouts of one step at 16 lengths, from all of it to none."""
+
+    def __init__(self, problem: Problem, situation: Situation) -> None:
+        super().__init__(problem, situation, len(_LENGTHS))
+
+    def best(self, inputs: Floats, step: Floats) -> int:
+        """Run them, and return the position of the cheapest plan."""
+        self.inputs[:] = inputs + _LENGTHS * step
+        self.run()
+        return int(self.costs.argmin())
+
+
 @lean
 def _run(b: _Batch, situation: Situation) -> None:
     (count, stages, m), n = b.inputs.shape, b.states.shape[2]
-    terms, drivers, rows = situation.terms, situation.drivers, b.rows.shape[2]
+    terms, taps, rows = situation.terms, len(situation.tapped), b.rows.shape[2]
     for c in range(count):
         b.costs[c], b.going[c] = 0.0, 1.0
         for i in range(n):
@@ -81,23 +96,23 @@ def _run(b: _Batch, situation: Situation) -> None:
         for c in range(count):
             for i in range(n):
                 b.points[c, i] = b.states[k, c, i]
-            for j in range(drivers.shape[1]):
-                newer, older = drivers[now + 1, j], drivers[k, j]
-                if j < m:
-                    newer, older = b.inputs[c, now, j], b.inputs[c, k - 1, j] if k else older
-                if j < m and k < stages:
-                    newer = b.inputs[c, k, j] = allowed(terms, situation.levels, k, j, newer, older)
-                    b.rows[k, c, rows - m + j] = newer - older
+            plan = b.inputs[c]
+            for j in range(m if k < stages else 0):
+                last = arriving(situation, plan, k - 1, j)
+                plan[k, j] = allowed(terms, situation.levels, k, j, plan[k, j], last)
+                b.rows[k, c, rows - m + j] = plan[k, j] - last
+            for j in range(taps):
+                newer, older = arriving(situation, plan, k, j), arriving(situation, plan, k - 1, j)
                 b.points[c, n + j] = newer + situation.fraction[j] * (older - newer)
-        evaluate(b.step, b.step_registers, b.points, b.states[k + 1], b.no_slopes)
+        evaluate(b.step, b.step_registers, b.points, b.states[k + 1], b.no_jacobians)
         for c in range(count):
             for i in range(n):
                 b.states[k + 1, c, i] += situation.estimate[1, i]
                 b.points[c, i] = b.states[k + 1, c, i]
-            for j in range(drivers.shape[1]):
-                b.points[c, n + j] = b.inputs[c, now, j] if j < m else drivers[now + 1, j]
+            for j in range(taps):
+                b.points[c, n + j] = arriving(situation, b.inputs[c], k, j)
         if k < stages:
-            evaluate(b.row, b.row_registers, b.points, b.rows[k], b.no_slopes)
+            evaluate(b.row, b.row_registers, b.points, b.rows[k], b.no_jacobians)
         for c in range(count):
             cost = 0.0
             for r in range(rows if k < stages else 0):
