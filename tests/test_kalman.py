@@ -7,6 +7,8 @@ from plants import linear_model
 import mbctl
 from mbctl.estimate.kalman import KalmanFilter
 from mbctl.estimate.smoother.drifting import Drifting
+from mbctl.kernel import kalman
+from mbctl.kernel.matrices import padded
 from mbctl.system.loads import Loads
 from mbctl.system.sampled import Sampled
 
@@ -32,7 +34,7 @@ def test_on_a_linear_model_it_is_the_kalman_filter(seed):
         kalman = covariance @ c.T @ np.linalg.inv(c @ covariance @ c.T + np.diag(noise[read] ** 2))
         x, covariance = x + kalman @ (y[read] - c @ x), covariance - kalman @ c @ covariance
         np.testing.assert_allclose(tracker.update(u, u, y)[0], x, atol=1e-10)
-    np.testing.assert_allclose(tracker.belief.covariance, covariance, atol=1e-10)
+    np.testing.assert_allclose(tracker.belief.covariance[:, :3], covariance, atol=1e-10)
 
 
 def test_a_late_sensor_gives_the_state_now():
@@ -77,3 +79,20 @@ def test_learned_loads_make_the_filter_predict_better():
         return np.std(errors[100:])
 
     assert error() < 0.7 * error(drift=0.7)
+
+
+@pytest.mark.parametrize("size", [5, 43])
+def test_the_core_is_the_textbooks_on_dense_and_sparse_models(size):
+    rng, moving, width = np.random.default_rng(size), size - 2, padded(size)
+    a, root, walk = np.eye(size), rng.normal(size=(size, size)), rng.random(size)
+    a[:moving] = rng.normal(size=(moving, size)) * (rng.random((moving, size)) < 4 / size)
+    covariance = np.pad(root @ root.T, [(0, 0), (0, width - size)])
+    kalman.predict(covariance, a[:moving], walk, np.zeros((moving, width)))
+    expected = a @ root @ root.T @ a.T + np.diag(walk)
+    np.testing.assert_allclose(covariance[:, :size], expected, atol=1e-10)
+
+    row, mean, gain = a[:1], np.zeros(size), np.zeros((1, width))
+    kalman.correct(mean, covariance, gain, 2.0, kalman.project(covariance, row, gain) + 0.5)
+    posterior = np.linalg.inv(np.linalg.inv(expected) + row.T @ row / 0.5)
+    np.testing.assert_allclose(covariance[:, :size], posterior, atol=1e-8)
+    np.testing.assert_allclose(mean, posterior @ row[0] * 2.0 / 0.5, atol=1e-8)

@@ -10,6 +10,7 @@ from mbctl.errors import InputError, require_by_name
 from mbctl.estimate.kalman_start import anywhere, at_rest
 from mbctl.estimate.kalman_step import Belief, Filter, Function, update
 from mbctl.kernel.jit import bound
+from mbctl.kernel.matrices import padded
 from mbctl.memory import Remembers
 from mbctl.system.pushes import Pushes
 from mbctl.system.sampled import Sampled
@@ -70,20 +71,21 @@ class KalmanTracker(Remembers):
         self.system, self.variances, model = system, variances, system.sampled.model
         size, taps = system.size, system.sampled.driver_taps
         linear = np.full(size - model.sizes[0], np.inf)  # past outputs and drifts bend nothing
+        scales = np.r_[model.state_spread.scale, linear, model.driver_spread.scale[taps.source]]
         constants = Filter(
             transition=Function.of(system.transition, 0),
             measurement=Function.of(system.measurement, size),
-            process_variance=variances.walk,
+            walk=variances.walk,
             noise_variance=variances.noise,
             directions=np.ascontiguousarray(system.pushes.directions),
             channels=taps.source,
             whole=taps.whole,
             fraction=taps.fraction,
-            tolerance=_KEPT
-            * np.r_[model.state_spread.scale, linear, model.driver_spread.scale[taps.source]],
+            tolerance=(np.inf if model.equations.linear else _KEPT) * scales,
             scale=model.state_spread.scale,
             gate=_GATE_SCALES * model.output_spread.scale,
-            work=np.zeros((size + 1, size)),
+            work=np.zeros((system.layout.past.stop, padded(size))),
+            gain=np.zeros((1, padded(size))),
             negligible=NEGLIGIBLE * model.output_spread.scale,
         )
         self.belief, self._running = self.new_belief(), False
@@ -100,7 +102,7 @@ class KalmanTracker(Remembers):
         n, m, p = system.sampled.model.sizes
         return Belief(
             mean=np.zeros(size),
-            covariance=np.zeros((size, size)),
+            covariance=np.zeros((size, padded(size))),
             history=np.zeros((whole.max(initial=0) + 3, m)),
             jacobian=np.zeros((1, system.layout.past.stop, size)),
             anchor=np.full(system.transition.arguments, np.nan),
@@ -121,7 +123,10 @@ class KalmanTracker(Remembers):
         if not (prior := at_rest(self.system, self.belief.estimate[0], drivers, rest)):
             return None
         belief = self.new_belief()
-        (belief.mean[:], belief.covariance[:]), belief.history[:] = prior, drivers
+        (belief.mean[:], belief.covariance[:, : self.system.size]), belief.history[:] = (
+            prior,
+            drivers,
+        )
         belief.jump[:] = self.belief.jump
         return belief if self.absorb(belief, False, drivers, drivers, outputs) else None
 
@@ -133,7 +138,9 @@ class KalmanTracker(Remembers):
         belief = self.belief
         sample = np.asarray(previous, float), np.asarray(drivers, float), np.asarray(outputs, float)
         if not (self._running and self.absorb(belief, True, *sample)):
-            belief.mean[:], belief.covariance[:] = anywhere(self.system, self.variances, previous)
+            belief.mean[:], belief.covariance[:, : self.system.size] = anywhere(
+                self.system, self.variances, previous
+            )
             moving = self.system.layout.past.stop
             belief.jump[:moving, :moving] = belief.covariance[:moving, :moving]
             belief.history[:], belief.streak[:] = previous, 0

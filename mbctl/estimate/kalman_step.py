@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mbctl.arrays import Bools, Floats, Ints
-from mbctl.estimate.covariance import correct, propagate
 from mbctl.kernel.jit import lean
+from mbctl.kernel.kalman import change, correct, predict, project
 from mbctl.kernel.machine import Tape, evaluate, new_registers
 
 _GATE_DEVIATIONS = 6.0  # a reading is doubted when it is off by more than this and its `gate`
@@ -25,7 +25,7 @@ class Function(NamedTuple):
     registers: Floats
     point: Floats
     values: Floats
-    slopes: Floats
+    jacobian: Floats
 
     @classmethod
     def of(cls, tape: Tape, size: int) -> "Function":
@@ -38,7 +38,7 @@ class Filter(NamedTuple):
 
     transition: Function
     measurement: Function
-    process_variance: Floats
+    walk: Floats
     noise_variance: Floats
     directions: Floats
     channels: Ints  # each one's driver and dead time, as in `Taps`
@@ -48,14 +48,15 @@ class Filter(NamedTuple):
     scale: Floats  # of the states
     gate: Floats  # the least innovation in each output that is doubted
     negligible: Floats  # an innovation in each output that says nothing against the model
-    work: Floats  # (size + 1, size)
+    work: Floats  # (states and past outputs, size), padded
+    gain: Floats  # (1, size), padded
 
 
 class Belief(NamedTuple):
     """All that the filter remembers, and what it made of the last sample."""
 
     mean: Floats
-    covariance: Floats
+    covariance: Floats  # padded
     history: Floats  # (age, driver)
     jacobian: Floats  # (1, states and past outputs, size), of the transition
     anchor: Floats  # where that was taken
@@ -87,11 +88,11 @@ def _place(f: Filter, b: Belief, point: Floats, age: int) -> None:
 @lean
 def _weigh(f: Filter, b: Belief, output: int) -> None:
     """Take in an innovation: count the output's `streak`, and decide whether it is `doubted`."""
-    slopes, size, innovation = f.measurement.slopes[0, output], len(b.mean), b.innovations[output]
+    row, size, innovation = f.measurement.jacobian[0, output], len(b.mean), b.innovations[output]
     variance = f.noise_variance[output]
     for i in range(size):
-        for j in range(size if slopes[i] else 0):
-            variance += slopes[i] * b.covariance[i, j] * slopes[j]
+        for j in range(size if row[i] else 0):
+            variance += row[i] * b.covariance[i, j] * row[j]
     squared = innovation**2 / variance
     b.variances[output] = variance
     standardised = min(
@@ -120,14 +121,14 @@ def update(
         b.history[1, j], b.history[0, j] = previous[j], now[j]
     if advance:
         _place(f, b, f.transition.point, 1)
-        tape, registers, point, values, no_slopes = f.transition
+        tape, registers, point, values, no_jacobian = f.transition
         moved = False  # far enough from the anchor to need a new Jacobian
         for i in range(len(b.anchor)):
             moved |= not abs(point[0, i] - b.anchor[i]) <= f.tolerance[i]
         for i in range(len(b.anchor) if moved else 0):
             b.anchor[i] = point[0, i]
-        evaluate(tape, registers, point, values, b.jacobian if moved else no_slopes)
-        propagate(b.covariance, b.jacobian[0], f.process_variance, f.work)
+        evaluate(tape, registers, point, values, b.jacobian if moved else no_jacobian)
+        predict(b.covariance, b.jacobian[0], f.walk, f.work)
         for i in range(values.shape[1]):
             b.mean[i] = values[0, i]
 
@@ -148,7 +149,12 @@ def update(
             b.covariance[i, j] += b.jump[i, j]
         if again and i >= size - drifts:  # jump after jump to one side is a load that is wrong
             b.covariance[i, i] += b.mean[i] ** 2
-    correct(b.mean, b.covariance, f.measurement.slopes[0], used, f.noise_variance, f.work)
+    for i in range(len(used)):
+        if np.isfinite(used[i]):
+            row = f.measurement.jacobian[0, i : i + 1]
+            variance = project(b.covariance, row, f.gain) + f.noise_variance[i]
+            innovation = used[i] - change(row[0], f.measurement.point[0], b.mean)
+            correct(b.mean, b.covariance, f.gain, innovation, variance)
 
     for i in range(states):
         b.estimate[0, i], b.estimate[1, i] = b.mean[i], 0.0

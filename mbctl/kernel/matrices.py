@@ -26,6 +26,21 @@ def multiply(a: Floats, b: Floats, out: Floats, add: bool) -> None:
 
 
 @lean
+def multiply_sparse(a: Floats, b: Floats, out: Floats) -> None:
+    """out = a b, at little cost for the zeros in `a`."""
+    chunks = b.shape[1] // LANES
+    for i in range(len(a)):
+        for c in range(chunks):
+            store(out, i * chunks + c, splat(0.0))
+        for k in range(len(b)):
+            if a[i, k] != 0.0:
+                factor = splat(a[i, k])
+                for c in range(chunks):
+                    term = factor * load(b, k * chunks + c)
+                    store(out, i * chunks + c, load(out, i * chunks + c) + term)
+
+
+@lean
 def add_outer(matrix: Floats, factor: float, a: Floats, b: Floats) -> None:
     """matrix += factor a' b."""
     chunks = matrix.shape[1] // LANES

@@ -54,7 +54,7 @@ class WindowTracker(Remembers):
         window = np.arange(-self._form.window - 1, 0)
         arrived = self._drivers[window[:, None] - self._driver_lags, model.channels]
         point = np.concatenate([estimate[0], arrived[-1]])[None]
-        (expected,), (slopes,) = linearise(model.output_tape, point, n)
+        (expected,), (jacobian,) = linearise(model.output_tape, point, n)
         _append(self._reference, expected if self._form.reference else self._level, nodes)
         _append(self._residuals, np.full(p, np.nan), nodes)
         read = np.flatnonzero(np.isfinite(outputs) & ~self._filter.belief.doubted)
@@ -69,7 +69,7 @@ class WindowTracker(Remembers):
         offsets = self._network.offsets(sequences, np.zeros((1, self._form.sizes.latent)))
         change = self._reference[-1] + self._gains * offsets[0, 0, -1] - expected
         scale, output_scale = model.state_spread.scale, model.output_spread.scale
-        seen = slopes * scale / output_scale[:, None]
+        seen = jacobian * scale / output_scale[:, None]
         if np.isfinite(change).all() and np.isfinite(seen).all():
             estimate[0] += scale * np.linalg.lstsq(seen, change / output_scale, rcond=1e-3)[0]
         return estimate

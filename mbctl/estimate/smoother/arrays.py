@@ -19,8 +19,8 @@ class Given(NamedTuple):
     positions: Floats
     values: Floats
     groups: Ints
-    origins: Floats  # (episodes, states): a first state is origin + slopes @ drifts + noise
-    origin_slopes: Floats
+    origins: Floats  # (episodes, states): a first state is origin + jacobians @ drifts + noise
+    origin_jacobians: Floats
     start: Floats
     walk: Floats
     noise: Floats
@@ -45,17 +45,17 @@ class Kept(NamedTuple):
     means: Floats  # before a node's readings, as is all else
     covariances: Floats  # padded, as `rows` are
     results: Floats  # the tape's; `forward` moves them from the path to the mean
-    slopes: Floats
+    jacobians: Floats
     taken: Ints  # node k's readings are taken[k]:taken[k + 1]
     readings: Ints  # (taken, 2): which one, and of which output
-    rows: Floats  # (taken, 2, size): its slopes c, and P c
-    surprises: Floats  # (taken, 2): its surprise, and c' P c
+    rows: Floats  # (taken, 2, size): its Jacobian c, and P c
+    innovations: Floats  # (taken, 2): its innovation, and c' P c
 
 
 @lean
-def start_map(origin_slopes: Floats, step: Floats) -> None:
+def start_map(origin_jacobians: Floats, step: Floats) -> None:
     """Fill `step` with the rows that take (the first state's distance from steady, drifts) to x."""
-    n, drifts = origin_slopes.shape
+    n, drifts = origin_jacobians.shape
     for i in range(n):
         for j in range(n + drifts):
-            step[i, j] = origin_slopes[i, j - n] if j >= n else i == j
+            step[i, j] = origin_jacobians[i, j - n] if j >= n else i == j

@@ -24,7 +24,7 @@ class Adjoint(NamedTuple):
     transposed: Floats
     square: Floats
     vector: Floats
-    by_output: Floats  # (3, outputs, size): their slopes C, C P, and C P N
+    by_output: Floats  # (3, outputs, size): their Jacobian C, C P, and C P N
 
     @classmethod
     def zero(cls, size: int, states: int, outputs: int) -> "Adjoint":
@@ -49,13 +49,13 @@ def backward(given: Given, first: int, end: int, kept: Kept, at: Adjoint, found:
     for node in range(end - 1, first - 1, -1):
         k = node - first
         _note(r, information, found.evidence[1])
-        pad(kept.slopes[k, :n], at.step)
+        pad(kept.jacobians[k, :n], at.step)
         _pull_back(at)
 
         for taken in range(kept.taken[k + 1] - 1, kept.taken[k] - 1, -1):
             reading, output = kept.readings[taken, 0], kept.readings[taken, 1]
             row, gain = kept.rows[taken, :1], kept.rows[taken, 1:]
-            error, own = kept.surprises[taken, 0] - dot(gain, 0, r, 0), kept.surprises[taken, 1]
+            error, own = kept.innovations[taken, 0] - dot(gain, 0, r, 0), kept.innovations[taken, 1]
             multiply(gain, information, pulled, False)
             later, trust = dot(pulled, 0, gain, 0), given.trust[reading]
             weight = trust / (given.noise[output] + trust * own)
@@ -72,7 +72,7 @@ def backward(given: Given, first: int, end: int, kept: Kept, at: Adjoint, found:
         multiply(r, covariance, shift, False)
         for i in range(size):
             path[node, i] += given.stride * (kept.means[k, i] + shift[0, i] - path[node, i])
-        pad(kept.slopes[k, n : n + p], seen)
+        pad(kept.jacobians[k, n : n + p], seen)
         multiply(seen, covariance, spread, False)
         multiply(spread, information, narrowed, False)
         for i in range(p):
@@ -82,7 +82,7 @@ def backward(given: Given, first: int, end: int, kept: Kept, at: Adjoint, found:
 
         episode = given.episode[node]
         if episode >= 0:
-            start_map(given.origin_slopes[episode], at.step)
+            start_map(given.origin_jacobians[episode], at.step)
             _pull_back(at)
             _note(r, information, found.evidence[0])
             r[:], information[:] = 0.0, 0.0

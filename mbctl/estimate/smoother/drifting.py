@@ -64,7 +64,7 @@ class Drifting:
         return self._system.variances(sensor_noise(model, {}), least, 1.0, walk)
 
     def steady(self, nominal: Floats, drivers: Floats, drifts: Floats) -> tuple[Floats, Floats]:
-        """Steady states as `origin + slopes @ d`, for d near `drifts`. Returns both, one a row.
+        """Steady states as `origin + jacobian @ d`, for d near `drifts`. Returns both, one a row.
 
         `nominal` are those without drift. An episode that begins at rest then needs no freedom
         in its first state, and its readings all go to finding the drifts.
@@ -72,14 +72,14 @@ class Drifting:
         n, scale = self.model.sizes[0], self.model.state_spread.scale
         points = np.hstack([nominal, drifts, drivers, drivers])
         for _ in range(3):
-            after, slopes = linearise(self.tape, points, self.size)
+            after, jacobian = linearise(self.tape, points, self.size)
             gap = (after[:, :n] - points[:, :n])[..., None]
-            terms = np.concatenate([slopes[:, :n], gap], 2) / scale[:, None]
+            terms = np.concatenate([jacobian[:, :n], gap], 2) / scale[:, None]
             terms[~np.isfinite(terms).all((1, 2))] = 0.0
             # The ridge leaves alone a state that integrates.
             matrix = np.eye(n) - terms[..., :n] * scale
             normal = matrix.mT @ matrix + 1e-9 * np.eye(n)
             solved = np.linalg.solve(normal, matrix.mT @ terms[..., n:])
             points[:, :n] += scale * solved[..., -1].clip(-1, 1)
-        slopes = scale[:, None] * solved[..., :-1]
-        return points[:, :n] - (slopes @ drifts[..., None])[..., 0], slopes
+        jacobian = scale[:, None] * solved[..., :-1]
+        return points[:, :n] - (jacobian @ drifts[..., None])[..., 0], jacobian

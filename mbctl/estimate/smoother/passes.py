@@ -43,9 +43,9 @@ class Smoother:
         grid, model = self.grid, self.drifting.model
         states, scale = model.state_spread, model.output_spread.scale
         usual = model.point_spread.centre[None]
-        (level,), (slopes,) = linearise(model.output_tape, usual, model.sizes[0])
+        (level,), (jacobian,) = linearise(model.output_tape, usual, model.sizes[0])
         seen = [(i, own) for i, own in self.read if self.trust[own].any()]
-        scaled = (slopes * states.scale / scale[:, None])[[i for i, _ in seen]]
+        scaled = (jacobian * states.scale / scale[:, None])[[i for i, _ in seen]]
         self.found.path[:] = np.pad(states.centre, (0, self.drifting.size - model.sizes[0]))
         for (i, own), column in zip(seen, np.linalg.pinv(scaled, 1e-2).T, strict=True):
             sound = self.trust[own] > 0
@@ -60,7 +60,7 @@ class Smoother:
         grid, found, model = self.grid, self.found, self.drifting.model
         firsts, spread, variances = grid.edges[:-1], model.output_spread, learning.variances
         drifts = (found.path[firsts] * learning.followed)[:, model.sizes[0] :]
-        origins, slopes = self.drifting.steady(self._nominal, grid.drivers[firsts], drifts)
+        origins, jacobian = self.drifting.steady(self._nominal, grid.drivers[firsts], drifts)
         given = Given(
             drivers=grid.drivers,
             episode=self._episode,
@@ -68,7 +68,7 @@ class Smoother:
             values=grid.values,
             groups=grid.groups,
             origins=np.ascontiguousarray(origins),
-            origin_slopes=np.ascontiguousarray(slopes),
+            origin_jacobians=np.ascontiguousarray(jacobian),
             start=variances.start,
             walk=variances.walk,
             noise=variances.noise,

@@ -28,11 +28,11 @@ def sweep(tape: Tape, given: Given, found: Found) -> None:
         means=np.empty((length, size)),
         covariances=np.empty((length, size, width)),
         results=np.empty((length, len(tape.results))),
-        slopes=np.empty((length, len(tape.results), size)),
+        jacobians=np.empty((length, len(tape.results), size)),
         taken=np.zeros(length + 1, np.int64),
         readings=np.empty((readings, 2), np.int64),
         rows=np.zeros((readings, 2, width)),
-        surprises=np.empty((readings, 2)),
+        innovations=np.empty((readings, 2)),
     )
     registers, memory = new_registers(tape), np.zeros((2, states, width))
 
@@ -42,7 +42,7 @@ def sweep(tape: Tape, given: Given, found: Found) -> None:
         following = np.arange(first + 1, end + 1).clip(max=nodes - 1)
         states = (given.followed * found.path[first:end]).clip(*given.region)
         points = np.hstack([states, given.drivers[first:end], given.drivers[following]])
-        evaluate(tape, registers, points, kept.results, kept.slopes)
+        evaluate(tape, registers, points, kept.results, kept.jacobians)
         forward(given, first, points, cursors, mean, covariance, kept, memory)
         return mean, covariance
 
