@@ -1,4 +1,4 @@
-"""A log on a model's regular steps. Readings keep their own times, which may lie between steps."""
+"""A timeline on regular steps. Readings keep their own times, which may lie between steps."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from mbctl.arrays import Floats, Ints
 from mbctl.errors import InputError
 from mbctl.logs.log import Log, require_log
 from mbctl.models.model import Model, require_model
-from mbctl.system.timeline import held_drivers
+from mbctl.system.delays import Steps, delayed_means
+from mbctl.system.timeline import Timeline, ranges
 
 MOST_ROWS = 10_000_000  # of a result, and steps of the model
 
@@ -67,39 +68,24 @@ class Grid:
         """`log` has the model's roles."""
         remedy = "check its time unit, or split it into episodes at long gaps"
         edges = np.cumsum([0, *(np.ceil(spans(log, step, remedy)).astype(np.int64) + 1)])
-        drivers = np.empty((edges[-1], len(model.channels)))
-        positions: list[list[Floats]] = [[] for _ in model.signals.outputs]
-        values: list[list[Floats]] = [[] for _ in model.signals.outputs]
-        for episode, first, end in zip(log.episodes, edges, edges[1:], strict=False):
-            seconds = episode.time - episode.time[0]
-            rows = in_steps(seconds, step)
-            given = held_drivers(episode, model.signals, model.driver_spread.centre)
-            for j, delay in enumerate(model.driver_delays):
-                bounds = np.arange(end - first + 1) - delay / step
-                drivers[first:end, j] = _means(rows, given[:, model.channels[j]], bounds)
-            for i, delay in enumerate(model.output_delays):
-                read = ~np.isnan(episode.outputs[:, i])
-                sources = in_steps(seconds[read] - delay, step)
-                positions[i].append(first + sources.clip(0, end - first - 1))
-                values[i].append(episode.outputs[read, i])
-        return cls._joined(step, edges, drivers, positions, values)
-
-    @classmethod
-    def _joined(
-        cls,
-        step: float,
-        edges: Ints,
-        drivers: Floats,
-        positions: list[list[Floats]],
-        values: list[list[Floats]],
-    ) -> Grid:
+        logged = Timeline.as_logged(log, step, model.driver_spread.centre)
+        # Time is counted in steps from here on.
+        sent = logged.steps._replace(time=in_steps(logged.time, step))
+        ages = ranges(0 * edges[1:], np.diff(edges)).astype(float)
+        nodes = Steps(ages, np.ones(len(ages)), edges)
+        drivers = np.empty((len(ages), len(model.channels)))
+        channels = logged.drivers.take(model.channels, 1)
+        delayed_means(sent, channels, nodes, model.driver_delays / step, drivers, drivers[:0])
+        outputs, rows = np.nonzero(~np.isnan(logged.outputs.T))
+        episodes = logged.edges.searchsorted(rows, "right") - 1
+        sources = in_steps(logged.time[rows] - model.output_delays[outputs], step)
         return cls(
             step=step,
             edges=edges,
             drivers=drivers,
-            positions=np.concatenate([part for output in positions for part in output]),
-            values=np.concatenate([part for output in values for part in output]),
-            groups=np.cumsum([0, *(sum(map(len, output)) for output in values)]),
+            positions=edges[episodes] + sources.clip(0, np.diff(edges)[episodes] - 1),
+            values=logged.outputs[rows, outputs],
+            groups=outputs.searchsorted(np.arange(model.sizes[2] + 1)),
         )
 
     def __len__(self) -> int:
@@ -109,24 +95,21 @@ class Grid:
         """Where each output's readings are."""
         return map(slice, self.groups, self.groups[1:])
 
-    def within(self, output: slice, start: int, stop: int) -> slice:
-        """Where those of an output's readings are that lie from node `start` to `stop - 1`."""
-        positions = self.positions[output]
-        first, end = positions.searchsorted(start), positions.searchsorted(stop - 1, "right")
-        return slice(output.start + first, output.start + end)
-
     def part(self, starts: Ints, stops: Ints) -> Grid:
         """Nodes `starts[i]:stops[i]`, each run as an episode."""
         edges = np.cumsum([0, *(stops - starts)])
-        runs = list(zip(starts, stops, strict=True))
-        kept = [[self.within(output, *run) for run in runs] for output in self.by_output()]
-        shifts = edges[:-1] - starts
-        return self._joined(
-            self.step,
-            edges,
-            np.vstack([self.drivers[start:stop] for start, stop in runs]),
-            [[self.positions[k] + s for k, s in zip(each, shifts, strict=True)] for each in kept],
-            [[self.values[k] for k in each] for each in kept],
+        outputs = [(own.start, self.positions[own]) for own in self.by_output()]
+        firsts = np.array([first + each.searchsorted(starts) for first, each in outputs])
+        ends = np.array([first + each.searchsorted(stops - 1, "right") for first, each in outputs])
+        kept, counts = ranges(firsts.ravel(), ends.ravel()), ends - firsts
+        shifts = np.tile(edges[:-1] - starts, len(counts)).repeat(counts.ravel())
+        return Grid(
+            step=self.step,
+            edges=edges,
+            drivers=self.drivers[ranges(starts, stops)],
+            positions=self.positions[kept] + shifts,
+            values=self.values[kept],
+            groups=np.cumsum([0, *counts.sum(1)]),
         )
 
 
@@ -135,11 +118,3 @@ def between(values: Floats, positions: Floats) -> Floats:
     below = positions.astype(np.int64)
     above = np.minimum(below + 1, len(values) - 1)
     return np.asarray(values[below] + (positions - below) * (values[above] - values[below]))
-
-
-def _means(changes: Floats, levels: Floats, bounds: Floats) -> Floats:
-    """The mean, from each bound to the next, of a signal that takes `levels` at `changes`."""
-    excess = levels - levels[0]  # keeps the running sum small
-    area = np.concatenate([[0.0], np.cumsum(excess[:-1] * np.diff(changes))])
-    row = np.maximum(changes.searchsorted(bounds, "right") - 1, 0)
-    return np.asarray(levels[0] + np.diff(area[row] + (bounds - changes[row]) * excess[row]))

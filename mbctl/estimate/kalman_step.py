@@ -8,6 +8,7 @@ from mbctl.arrays import Bools, Floats, Ints
 from mbctl.kernel.jit import lean
 from mbctl.kernel.kalman import change, correct, predict, project
 from mbctl.kernel.machine import Tape, evaluate, new_registers
+from mbctl.system.delays import Taps, read_taps
 
 _GATE_DEVIATIONS = 6.0  # a reading is doubted when it is off by more than this and its `gate`
 _PERSISTS = 3  # doubtful readings that make a jump
@@ -41,9 +42,7 @@ class Filter(NamedTuple):
     walk: Floats
     noise_variance: Floats
     directions: Floats
-    channels: Ints  # each one's driver and dead time, as in `Taps`
-    whole: Ints
-    fraction: Floats
+    taps: Taps  # of the channels
     tolerance: Floats  # how far from its anchor a Jacobian serves
     scale: Floats  # of the states
     gate: Floats  # the least innovation in each output that is doubted
@@ -79,10 +78,7 @@ def _place(f: Filter, b: Belief, point: Floats, age: int) -> None:
     size = len(b.mean)
     for i in range(size):
         point[0, i] = b.mean[i]
-    for c in range(len(f.channels)):
-        sent, j = age + f.whole[c], f.channels[c]
-        newer, older = b.history[sent, j], b.history[sent + 1, j]
-        point[0, size + c] = newer + f.fraction[c] * (older - newer)
+    read_taps(f.taps, b.history, age, point[:, size:])
 
 
 @lean

@@ -3,73 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from mbctl.arrays import Floats, Ints
+from mbctl.arrays import Floats
 from mbctl.errors import InputError
 from mbctl.kernel.machine import Tape, linearise
 from mbctl.kernel.ops import Ops, Vector, casadi_ops, torch_ops
 from mbctl.kernel.record import record
+from mbctl.system.delays import Taps
 from mbctl.system.dynamics import Dynamics
-from mbctl.system.timeline import ranges, step_counts
+from mbctl.system.timeline import step_counts
 
 MOST_SUBSTEPS = 1000
-LONGEST_DELAY = 2000  # samples
-
-
-@dataclass(frozen=True)
-class Taps:
-    """Delayed copies of signals, from one shift register for each signal.
-
-    With s the signal `source[c]`, tap c gives at sample k
-
-        (1 - fraction[c]) s[k - whole[c]] + fraction[c] s[k - whole[c] - 1].
-    """
-
-    source: Ints  # by tap
-    whole: Ints
-    fraction: Floats
-    lengths: Ints  # by signal: how many past values its latest tap needs
-
-    @classmethod
-    def of(cls, delays: Floats, dt: float, source: Ints, signals: int) -> Taps:
-        # A negative delay stands for an input that was not held in the log. A controller holds it.
-        samples = np.round(np.maximum(delays, 0) / dt, 9)
-        if samples.max(initial=0) > LONGEST_DELAY:
-            raise InputError(f"a dead time is over {LONGEST_DELAY} samples of {dt:g} s: raise dt")
-        whole = np.floor(samples).astype(np.int64)
-        lengths = np.zeros(signals, np.int64)
-        np.maximum.at(lengths, source, np.ceil(samples).astype(np.int64))
-        return cls(source, whole, samples - whole, lengths)
-
-    @property
-    def size(self) -> int:
-        """The length of `past`: the kept values of each signal in turn, newest first."""
-        return int(self.lengths.sum())
-
-    def delayed(self, ops: Ops, now: Vector, past: Vector) -> Vector:
-        """Each tap's value, given each signal's value `now`."""
-        if not self.size:
-            return ops.take(now, self.source)
-        both = ops.concat([now, past])
-        newer = ops.take(both, self._positions(self.source, self.whole))
-        older = ops.take(both, self._positions(self.source, self.whole + (self.fraction > 0)))
-        return newer + ops.constant(self.fraction) * (older - newer)
-
-    def shifted(self, ops: Ops, now: Vector, past: Vector) -> Vector:
-        """`past` one sample later."""
-        signals = np.arange(len(self.lengths)).repeat(self.lengths)
-        ages = ranges(0 * self.lengths, self.lengths)
-        return ops.take(ops.concat([now, past]), self._positions(signals, ages))
-
-    def _positions(self, signals: Ints, ages: Ints) -> Ints:
-        """Where these values are in (now, past)."""
-        starts = len(self.lengths) + self.lengths.cumsum() - self.lengths
-        return np.where(ages > 0, starts[signals] + ages - 1, signals)
 
 
 class Sampled:

@@ -26,7 +26,7 @@ class Arrivals:
     """The channels at each node, after their dead times."""
 
     means: Floats  # over the step
-    slopes: Floats  # of those, in the dead time
+    derivatives: Floats  # of those, in the dead time
 
 
 class Segments:
@@ -63,8 +63,8 @@ class Segments:
         key = delays.tobytes() + channels.tobytes()
         kept = self._arrivals  # read once: Dask's threads may share these segments
         if kept is None or kept[0] != key:
-            means, slopes = self.timeline.arrived(delays, channels)
-            kept = key, Arrivals(means.take(self.rows, 0), slopes.take(self.rows, 0))
+            means, derivatives = self.timeline.arrived(delays, channels)
+            kept = key, Arrivals(means.take(self.rows, 0), derivatives.take(self.rows, 0))
             self._arrivals = kept
         return kept[1]
 

@@ -58,7 +58,7 @@ def jacobians(
     size = min(max(_BLOCK // ((n + p) * (n + len(free))) // LANES, 8) * LANES, nodes)
     step = _Function(model.step_tape, size, n, columns)
     output = _Function(model.output_tape, size + 1, n, columns)
-    fresh, delay_slopes = np.zeros(nodes, bool), run.arrivals.slopes
+    fresh, delay_slopes = np.zeros(nodes, bool), run.arrivals.derivatives
     fresh[run.segments.edges[:-1]] = True
 
     # d(state)/d(unknowns) at the node before the block, at its own nodes, and at the next.

@@ -8,9 +8,9 @@ import numpy as np
 
 from mbctl.arrays import Floats, Ints
 from mbctl.errors import InputError
-from mbctl.kernel.jit import kernel
 from mbctl.logs.log import Episode, Log
 from mbctl.logs.signals import Signals
+from mbctl.system.delays import Steps, delayed_means, find_sources
 
 MOST_STEPS = 20_000_000
 
@@ -67,12 +67,26 @@ class Timeline:
     log_rows: Ints  # where the log's own rows are
 
     @classmethod
-    def of(cls, log: Log, dt: float, continuous: bool = True) -> Timeline:
+    def as_logged(cls, log: Log, dt: float, usual: Floats | float = 0.0) -> Timeline:
+        """One step from each of the log's rows to the next. `usual` is as in `held_drivers`."""
         time = np.concatenate([episode.time - episode.time[0] for episode in log.episodes])
-        ends = np.cumsum([len(episode) for episode in log.episodes])
-        intervals = np.diff(time, append=0.0)
-        intervals[ends - 1] = dt
-        needed = step_counts(intervals, dt, continuous)
+        edges = np.cumsum([0, *map(len, log.episodes)])
+        step = np.diff(time, append=0.0)
+        step[edges[1:] - 1] = dt
+        return cls(
+            time=time,
+            step=step,
+            drivers=np.vstack([held_drivers(each, log.signals, usual) for each in log.episodes]),
+            outputs=np.vstack([episode.outputs for episode in log.episodes]),
+            edges=edges,
+            log_rows=np.arange(len(time)),
+        )
+
+    @classmethod
+    def of(cls, log: Log, dt: float, continuous: bool = True) -> Timeline:
+        """With each gap between rows filled with steps of about `dt`."""
+        logged = cls.as_logged(log, dt)
+        needed = step_counts(logged.step, dt, continuous)
         if needed.sum() > MOST_STEPS:
             raise InputError(
                 f"the log spans {needed.sum():.3g} steps of {dt:g} s and the limit is "
@@ -80,21 +94,25 @@ class Timeline:
             )
         counts = needed.astype(np.int64)
         bounds = np.concatenate([[0], np.cumsum(counts)])
-        log_rows, step = bounds[:-1], (intervals / counts).repeat(counts)
+        log_rows, step = bounds[:-1], (logged.step / counts).repeat(counts)
         outputs = np.full((bounds[-1], len(log.signals.outputs)), np.nan)
-        outputs[log_rows] = np.vstack([episode.outputs for episode in log.episodes])
-        drivers = np.vstack([held_drivers(episode, log.signals, 0.0) for episode in log.episodes])
+        outputs[log_rows] = logged.outputs
         return cls(
-            time=time.repeat(counts) + (np.arange(bounds[-1]) - log_rows.repeat(counts)) * step,
+            time=logged.time.repeat(counts)
+            + (np.arange(bounds[-1]) - log_rows.repeat(counts)) * step,
             step=step,
-            drivers=drivers.repeat(counts, 0),
+            drivers=logged.drivers.repeat(counts, 0),
             outputs=outputs,
-            edges=bounds[np.concatenate([[0], ends])],
+            edges=bounds[logged.edges],
             log_rows=log_rows,
         )
 
     def __len__(self) -> int:
         return len(self.time)
+
+    @property
+    def steps(self) -> Steps:
+        return Steps(self.time, self.step, self.edges)
 
     @property
     def age(self) -> Ints:
@@ -133,53 +151,12 @@ class Timeline:
         By default each driver has one channel.
         """
         sent = self.drivers if channels is None else self.drivers.take(channels, 1)
-        means, slopes = np.empty_like(sent), np.empty_like(sent)
-        _delay_drivers(self.time, self.step, sent, self.edges, delays, means, slopes)
-        return means, slopes
+        means, derivatives = np.empty_like(sent), np.empty_like(sent)
+        delayed_means(self.steps, sent, self.steps, delays, means, derivatives)
+        return means, derivatives
 
     def sources(self, delays: Floats) -> tuple[Ints, Floats]:
         """Each reading left the plant between a row and the next: that row, and how far along."""
         rows, weights = np.empty(self.outputs.shape, np.int64), np.empty(self.outputs.shape)
-        _delay_outputs(self.time, self.step, self.edges, delays, rows, weights)
+        find_sources(self.steps, delays, rows, weights)
         return rows, weights
-
-
-@kernel
-def _delay_drivers(
-    time: Floats,
-    step: Floats,
-    u: Floats,
-    edges: Ints,
-    delays: Floats,
-    means: Floats,
-    slopes: Floats,
-) -> None:
-    for episode in range(len(edges) - 1):
-        first, last = edges[episode], edges[episode + 1] - 1
-        for j in range(len(delays)):
-            row = first  # the one in force just before the delayed step begins
-            for k in range(first, last + 1):
-                begin, margin = time[k] - delays[j], 1e-9 * step[k]
-                while row < last and time[row + 1] < begin - margin:
-                    row += 1
-                before, mean = u[row, j], u[row, j]
-                while row < last and time[row + 1] < begin + step[k] - margin:
-                    row += 1
-                    share = 1 - (time[row] - begin) / step[k]
-                    mean += share * (u[row, j] - u[row - 1, j])
-                means[k, j] = mean if delays[j] else u[k, j]
-                slopes[k, j] = (before - u[row, j]) / step[k]
-
-
-@kernel
-def _delay_outputs(
-    time: Floats, step: Floats, edges: Ints, delays: Floats, rows: Ints, weights: Floats
-) -> None:
-    for episode in range(len(edges) - 1):
-        for i in range(len(delays)):
-            row = edges[episode]
-            for k in range(edges[episode], edges[episode + 1]):
-                while row < k and time[row + 1] <= time[k] - delays[i]:
-                    row += 1
-                rows[k, i] = row
-                weights[k, i] = max(time[k] - delays[i] - time[row], 0.0) / step[row]

@@ -9,6 +9,7 @@ from mbctl.estimate.prn.sequences import Sequences
 from mbctl.kernel.machine import linearise
 from mbctl.memory import Remembers
 from mbctl.models.model import Model
+from mbctl.system.delays import Taps, read_taps
 from mbctl.system.sampled import Sampled
 
 
@@ -29,12 +30,11 @@ class WindowTracker(Remembers):
         self._filter = KalmanFilter().start(sampled)
         self.filter = self._filter if self._form.corrected else None
         self._level, self._pace = trained_on.output_spread.centre, sampled.dt / trained_on.dt
-        self._driver_lags, self._output_lags = (
-            np.round(np.maximum(delays, 0) / trained_on.dt).astype(np.int64)
-            for delays in (model.driver_delays, model.output_delays)
-        )
         _, m, p = model.sizes
-        rows = self._form.window + 1 + max([*self._driver_lags, *self._output_lags])
+        self._taps = Taps.of(model.driver_delays, trained_on.dt, model.channels, m)
+        late = Taps.of(model.output_delays, trained_on.dt, np.arange(p), p)
+        self._output_lags = np.round(late.whole + late.fraction).astype(np.int64)
+        rows = self._form.window + 1 + max([*self._taps.lengths, *self._output_lags])
         # One row a node of the trained network, the newest last.
         self._drivers = np.zeros((rows, m))
         self._reference, self._residuals = np.zeros((rows, p)), np.full((rows, p), np.nan)
@@ -52,7 +52,8 @@ class WindowTracker(Remembers):
         _append(self._drivers, previous, nodes)
         self._drivers[-1] = drivers
         window = np.arange(-self._form.window - 1, 0)
-        arrived = self._drivers[window[:, None] - self._driver_lags, model.channels]
+        arrived = np.empty((len(window), len(model.channels)))
+        read_taps(self._taps, self._drivers[::-1], 0, arrived[::-1])
         point = np.concatenate([estimate[0], arrived[-1]])[None]
         (expected,), (jacobian,) = linearise(model.output_tape, point, n)
         _append(self._reference, expected if self._form.reference else self._level, nodes)
