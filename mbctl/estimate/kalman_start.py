@@ -4,7 +4,7 @@ import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.kernel.machine import linearise
-from mbctl.system.steady import steady_states
+from mbctl.system.steady import Balance, steady_states
 from mbctl.system.stochastic import StochasticSystem, Variances
 
 _STILL = 1e6  # how much less a plant at rest moves than its state and its load are in doubt
@@ -33,31 +33,20 @@ def at_rest(
     n, drifts = directions.shape
     if not drifts:
         return None
-    scale, output_scale = model.state_spread.scale, model.output_spread.scale
+    scale = model.state_spread.scale
     # A unit of load moves the state by about one scale in the plant's response time.
     pushes = np.linalg.norm(directions / scale[:, None], axis=0)
-    units, read = np.r_[scale, 1 / (pushes * system.pushes.response)], ~np.isnan(outputs)
-    mean = np.r_[near, np.zeros(drifts)]
-    for iteration in range(20):
-        point = np.r_[mean[:n], drivers[model.channels]][None]
-        (after,), (a,) = linearise(system.sampled.advance_tape, point, n)
-        (y,), (c,) = linearise(model.output_tape, point, n)
-        if not np.isfinite(after.sum() + a.sum() + y.sum() + c.sum()):
-            return None
-        motion = np.hstack([a - np.eye(n), directions]) * units / scale[:, None]
-        seen = np.hstack([c, np.zeros((len(c), drifts))]) * units / output_scale[:, None]
-        errors = np.r_[
-            (after + directions @ mean[n:] - mean[:n]) / scale,
-            ((y - outputs) / output_scale)[read],
-        ]
-        step = np.linalg.lstsq(np.vstack([motion, seen[read]]), errors, rcond=1e-8)[0]
-        longest = np.abs(step).max()
-        mean -= units * step / max(longest / 2**iteration, 1.0)
-        if longest < 1e-9:
-            break
+    units = np.r_[scale, 1 / (pushes * system.pushes.response)]
+    balance = Balance(system.undelayed, model, units, outputs)
+    point = np.r_[near, np.zeros(drifts), np.tile(drivers[model.channels], 2)][None]
+    last_step = balance.settle(point, 20, growth=2.0)
+    motion = balance.errors(point)[1][0, :n]
+    if not np.isfinite(last_step.sum() + motion.sum()):
+        return None
     _, speeds, axes = np.linalg.svd(motion)
     deviations = 1 / np.hypot(1, _STILL * np.r_[speeds, np.zeros(drifts)])
-    return _with_past(system, mean, units[:, None] * axes.T * deviations, drivers)
+    root = units[:, None] * axes.T * deviations
+    return _with_past(system, point[0, : n + drifts], root, drivers)
 
 
 def _with_past(

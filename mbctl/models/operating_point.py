@@ -12,10 +12,12 @@ import numpy as np
 from mbctl.arrays import Floats
 from mbctl.errors import InputError, require_by_name, require_known
 from mbctl.kernel.machine import linearise
+from mbctl.kernel.ops import Ops, Vector
 from mbctl.kernel.record import record
 from mbctl.system.dynamics import Dynamics
 from mbctl.system.sampled import Sampled
 from mbctl.system.spread import Spread
+from mbctl.system.steady import Balance
 
 # Against 1 on a state that moves. They decide only what the named values leave open.
 _NAMED_OUTPUT, _USUAL_INPUT, _USUAL_STATE = 10.0, 1e-5, 1e-10
@@ -110,33 +112,31 @@ def nearest_steady_state(sampled: Sampled, at: Mapping[str, float]) -> tuple[Ste
     usual = Spread.joined(model.state_spread, model.driver_spread)
     start = np.where(np.isnan(given[: n + drivers]), usual.centre, given[: n + drivers])
     free = np.flatnonzero(np.isnan(given[: n + len(signals.inputs)]))
-    scale = usual.scale
-    named, wanted = ~np.isnan(given[n + drivers :]), given[n + drivers :]
 
-    arguments = np.r_[:n, n + model.channels]  # from (x, drivers) to (x, channels)
+    def step_and_output(ops: Ops, x: Vector, drivers: Vector, theta: Vector) -> Vector:
+        u = ops.take(drivers, model.channels)
+        return ops.concat(
+            [sampled.advance(ops, x, u, theta), model.equations.output(ops, x, u, theta)]
+        )
+
+    tape = record(step_and_output, (n, drivers), model.parameters)
+    balance = Balance(tape, model, usual.scale, given[n + drivers :])
 
     def moved(change: Floats) -> Floats:
         point = start.copy()
-        point[free] += scale[free] * change
+        point[free] += usual.scale[free] * change
         return point
 
     def errors(point: Floats) -> tuple[Floats, Floats]:
-        """How the state moves and the named outputs miss, and the slopes of both."""
-        after, slopes = linearise(sampled.advance_tape, point[None, arguments], len(arguments))
-        y, y_slopes = linearise(model.output_tape, point[None, arguments], len(arguments))
-        slopes, y_slopes = (each @ np.eye(len(point))[arguments] for each in (slopes, y_slopes))
-        return (
-            np.r_[after[0] - point[:n], (y[0] - wanted)[named]],
-            np.vstack([slopes[0] - np.eye(n, len(point)), y_slopes[0, named]]) * scale,
-        )
+        (values,), (jacobian,) = balance.errors(point[None])
+        return values, jacobian
 
-    first, slopes = errors(start)
-    if not np.isfinite(first.sum() + slopes.sum()):
+    first, jacobian = errors(start)
+    if not np.isfinite(first.sum() + jacobian.sum()):
         return _at_rest(sampled, start), np.inf
     # A state's motion counts by the change that would stop it, however slow the plant is.
-    sizes = np.maximum(np.linalg.norm(slopes[:n], axis=1), 1e-9 * scale[:n])
-    units = np.r_[sizes, model.output_spread.scale[named]]
-    weights = np.r_[np.ones(n), np.full(named.sum(), _NAMED_OUTPUT)] / units
+    units = np.r_[np.maximum(np.linalg.norm(jacobian[:n], axis=1), 1e-9), np.ones(len(first) - n)]
+    weights = np.where(np.arange(len(first)) < n, 1.0, _NAMED_OUTPUT) / units
     prior = np.diag(np.where(free < n, _USUAL_STATE, _USUAL_INPUT))
     solution = least_squares(
         lambda change: np.r_[weights * errors(moved(change))[0], prior @ change],

@@ -1,7 +1,7 @@
 """The stochastic system that the filter and the smoother both work on."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -148,6 +148,11 @@ class StochasticSystem:
             return ops.concat([after.x, after.past, self._read(ops, now, u), *later])
 
         return self._recorded(function, 2)
+
+    @cached_property
+    def undelayed(self) -> Tape:
+        """The `joint` tape without the past outputs, which add nothing to a plant at rest."""
+        return replace(self, delayed=False).joint(between=False)
 
     def _recorded(self, function: Callable[..., Vector], periods: int) -> Tape:
         theta = np.concatenate([self.sampled.parameters, self.pushes.directions.ravel()])

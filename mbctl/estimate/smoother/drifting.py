@@ -1,17 +1,20 @@
 """What the smoother assumes of a model: how it may be wrong, where it holds, and how it starts."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mbctl.arrays import Bools, Floats
-from mbctl.kernel.machine import linearise
 from mbctl.system.pushes import Pushes
 from mbctl.system.sampled import Sampled
+from mbctl.system.steady import Balance
 from mbctl.system.stochastic import StochasticSystem, Variances, sensor_noise
 
 _PUSH_UNIT = 0.2  # output scales, by which a drift of 1 moves an output
 _WALK_STEPS = 2000  # in which a drift is taken to move by 1, until the log says otherwise
 _STATE_NOISE = 0.003  # state scales a step, likewise
 _MARGIN = 0.25  # of a state's range
+_RIDGE = 1e-9  # a mode slower than the root of this, in a step, is taken to integrate
 _MOST_PACES = 8  # more states than this share one
 
 
@@ -71,15 +74,9 @@ class Drifting:
         """
         n, scale = self.model.sizes[0], self.model.state_spread.scale
         points = np.hstack([nominal, drifts, drivers, drivers])
-        for _ in range(3):
-            after, jacobian = linearise(self.tape, points, self.size)
-            gap = (after[:, :n] - points[:, :n])[..., None]
-            terms = np.concatenate([jacobian[:, :n], gap], 2) / scale[:, None]
-            terms[~np.isfinite(terms).all((1, 2))] = 0.0
-            # The ridge leaves alone a state that integrates.
-            matrix = np.eye(n) - terms[..., :n] * scale
-            normal = matrix.mT @ matrix + 1e-9 * np.eye(n)
-            solved = np.linalg.solve(normal, matrix.mT @ terms[..., n:])
-            points[:, :n] += scale * solved[..., -1].clip(-1, 1)
-        jacobian = scale[:, None] * solved[..., :-1]
+        balance = Balance(self.tape, self.model, scale, ridge=_RIDGE)
+        balance.settle(points, 3)
+        _, jacobians = replace(balance, units=np.r_[scale, np.ones(self.size - n)]).errors(points)
+        moves = balance.cancelling(jacobians[..., :n], jacobians[..., n:])
+        jacobian = scale[:, None] * np.nan_to_num(moves)
         return points[:, :n] - (jacobian @ drifts[..., None])[..., 0], jacobian
