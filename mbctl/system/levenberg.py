@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from scipy.linalg import LinAlgError, lapack
@@ -11,13 +11,15 @@ from scipy.linalg import LinAlgError, lapack
 from mbctl.arrays import Bools, Floats
 
 Point = TypeVar("Point")
+Each = Any
+"""A float for one problem, or an array with an entry for each of many."""
 
 
 class Objective(Protocol[Point]):
-    def cost(self, point: Point) -> float:
+    def cost(self, point: Point) -> Each:
         """Infinite or NaN where a run diverges."""
 
-    def stepper(self, point: Point) -> Callable[[float], tuple[Point, float]]:
+    def stepper(self, point: Point) -> Callable[[Each], tuple[Point, Each]]:
         """Linearise. The result maps a damping to the next point and its expected fall in cost."""
 
 
@@ -37,6 +39,46 @@ class Penalty:
         gradient += (self.weights * (values - self.anchor))[free]
 
 
+class Descent(Generic[Point]):
+    """The search, one attempt at a time.
+
+    Where the objective is many independent problems, each has its own cost and damping in an
+    array, and a subclass says in `accept` how those that got better move on without the rest.
+    """
+
+    least_after_failure = 0.0  # of the damping
+
+    def __init__(self, objective: Objective[Point], point: Point, damping: Each) -> None:
+        self.objective, self.point, self.damping = objective, point, damping
+        self.cost: Each = objective.cost(point)
+        self.expected: Each = self.cost  # the fall in cost that the last attempt foresaw
+        self._growth: Each = 3.0
+        self._step: Callable[[Each], tuple[Point, Each]] | None = None
+
+    def attempt(self) -> bool:
+        """Try one step, and adapt the damping. Returns whether any cost fell."""
+        self._step = self._step or self.objective.stepper(self.point)
+        try:
+            trial, self.expected = self._step(self.damping)
+            cost = self.objective.cost(trial)
+        except LinAlgError:
+            trial, cost = self.point, np.inf
+        better = np.less(cost, self.cost)
+        # Nielsen's rule: damp less the better the quadratic model foretold the fall.
+        agreement = np.minimum((self.cost - cost) / np.maximum(self.expected, 1e-300), 1.0)
+        lowered = np.maximum(self.damping * np.maximum(0.1, 1 - (2 * agreement - 1) ** 3), 1e-15)
+        raised = np.maximum(self.damping * self._growth, self.least_after_failure)
+        self.damping = np.where(better, lowered, raised)[()]
+        self._growth = np.where(better, 3.0, 2 * self._growth)
+        if better.any():
+            self.accept(trial, cost, better)
+            self._step = None
+        return bool(better.any())
+
+    def accept(self, trial: Point, cost: Each, better: Bools) -> None:
+        self.point, self.cost = trial, cost
+
+
 def minimise(
     objective: Objective[Point],
     point: Point,
@@ -50,28 +92,16 @@ def minimise(
     It stops early when three iterations together lower the cost by less than a share `tolerance`.
     """
     with np.errstate(all="ignore"):
-        costs = [objective.cost(point)]
+        descent = Descent(objective, point, damping)
+        costs = [descent.cost]
         while len(costs) <= iterations and 0 < costs[-1] < np.inf:
-            step, growth = objective.stepper(point), 3.0
-            while True:
-                try:
-                    trial, expected = step(damping)
-                    cost = objective.cost(trial)
-                except LinAlgError:
-                    cost = np.inf
-                if cost < costs[-1]:
-                    break
-                damping, growth = damping * growth, growth * 2
-                if damping > 1e8:
-                    return point, len(costs)
-            # Nielsen's rule: damp less the better the quadratic model foretold the fall.
-            agreement = min((costs[-1] - cost) / max(expected, 1e-300), 1.0)
-            damping = max(damping * max(0.1, 1 - (2 * agreement - 1) ** 3), 1e-15)
-            point = trial
-            costs.append(cost)
-            if len(costs) > 3 and costs[-4] - cost < tolerance * cost:
+            while not descent.attempt():
+                if descent.damping > 1e8:
+                    return descent.point, len(costs)
+            costs.append(descent.cost)
+            if len(costs) > 3 and costs[-4] - costs[-1] < tolerance * costs[-1]:
                 break
-    return point, len(costs) - 1
+    return descent.point, len(costs) - 1
 
 
 def damping_scales(normal: Floats, floor: float) -> Floats:

@@ -1,9 +1,12 @@
 """The state at the start of a segment, from the readings in it."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from mbctl.arrays import Floats
+from mbctl.arrays import Bools, Floats
 from mbctl.system.dynamics import Dynamics
+from mbctl.system.levenberg import Descent
 from mbctl.system.rollout import Run
 from mbctl.system.segments import Segments
 from mbctl.system.sensitivity import add_by_segment, jacobians
@@ -15,7 +18,7 @@ _MANY = 512  # segments, above which it pays to go on with the unsettled ones al
 
 
 def fit_starts(model: Dynamics, segments: Segments) -> Floats:
-    """The most likely first state of each segment, (segments, states), by damped Gauss-Newton.
+    """The most likely first state of each segment, (segments, states), by Levenberg-Marquardt.
 
     What the readings leave open stays near the steady state of the first drivers.
     """
@@ -44,44 +47,69 @@ def fit_starts(model: Dynamics, segments: Segments) -> Floats:
 def _refine(
     model: Dynamics, segments: Segments, x: Floats, prior: Floats, damping: Floats, iterations: int
 ) -> Floats:
-    """Each segment has a damping of its own, and keeps a step only if its own cost falls."""
-    (count, n), p = x.shape, model.sizes[2]
-    width, identity = _PRIOR_WIDTH * model.state_spread.scale, np.eye(n)
-    run = Run(model, segments, x)
-    segment = segments.segment[run.readings.node]
-    group = segment * p + run.readings.output  # each segment's readings of each output
-    sizes = np.maximum(np.bincount(group, minlength=count * p), 1)
-    # The noise is the model's own, or what is left unexplained if that is more.
-    least = np.maximum(model.noise, 1e-7 * model.output_spread.scale) ** 2
-    most = model.output_spread.scale**2 / 100
-
-    def cost(run: Run[Dynamics], weights: Floats) -> Floats:
-        fit = np.bincount(segment, (weights * run.errors) ** 2, count)
-        return np.asarray(np.fmin(fit + (((run.initial - prior) / width) ** 2).sum(1), np.inf))
-
     with np.errstate(all="ignore"):
+        descent = _BySegment(Run(model, segments, x), prior, damping)
         for left in reversed(range(iterations)):
-            variance = (np.bincount(group, run.errors**2, count * p) / sizes).reshape(count, p)
-            weights = (np.fmax(np.fmin(variance, most), least) ** -0.5).take(group)
-            errors = weights * run.errors
-            normal, gradient = identity[None].repeat(count, 0), (x - prior) / width
-            for which, block in jacobians(run, weights):
-                add_by_segment(block * width, errors[which], segment[which], normal, gradient)
-            lost = ~(np.abs(normal).sum((1, 2)) + np.abs(gradient).sum(1) < 1e100)
-            normal[lost], gradient[lost] = identity, 0.0
-            normal *= 1 + (damping[:, None, None] + 1e-14) * identity
-            change = np.linalg.solve(normal, gradient[..., None])[..., 0]
-            tried = Run(model, segments, x - change * width)
-            better = cost(tried, weights) <= cost(run, weights)
-            x = np.where(better[:, None], tried.initial, x)
-            moving = ~((change * gradient).sum(1) < _SETTLED)
+            descent.attempt()
+            moving = ~(descent.expected < _SETTLED)
             if not (left and moving.any()):
                 break
-            damping = np.where(better, damping / 10, np.maximum(damping * 10, 1e-2))
-            if count > _MANY and moving.mean() < 0.5:
+            if len(x) > _MANY and moving.mean() < 0.5:
                 rest = Segments(segments.timeline, segments.starts[moving], segments.stops[moving])
-                x[moving] = _refine(model, rest, x[moving], prior[moving], damping[moving], left)
-                break
-            if better.any():
-                run = tried if better.all() else Run(model, segments, x)
-    return x
+                x, damping = descent.point.initial.copy(), descent.damping[moving]
+                x[moving] = _refine(model, rest, x[moving], prior[moving], damping, left)
+                return x
+    return descent.point.initial
+
+
+class _Misfit:
+    """Each segment's weighted errors, and its first state's distance from the prior."""
+
+    def __init__(self, run: Run[Dynamics], prior: Floats) -> None:
+        """The noise is the model's own, or what `run` leaves unexplained if that is more."""
+        model, count, p = run.model, len(prior), run.model.sizes[2]
+        self._prior, self._width = prior, _PRIOR_WIDTH * model.state_spread.scale
+        self._segment = run.segments.segment[run.readings.node]
+        group = self._segment * p + run.readings.output  # each segment's readings of each output
+        sizes = np.maximum(np.bincount(group, minlength=count * p), 1)
+        variance = (np.bincount(group, run.errors**2, count * p) / sizes).reshape(count, p)
+        least = np.maximum(model.noise, 1e-7 * model.output_spread.scale) ** 2
+        most = model.output_spread.scale**2 / 100
+        self._weights = (np.fmax(np.fmin(variance, most), least) ** -0.5).take(group)
+
+    def cost(self, run: Run[Dynamics]) -> Floats:
+        fit = np.bincount(self._segment, (self._weights * run.errors) ** 2, len(self._prior))
+        distance = (((run.initial - self._prior) / self._width) ** 2).sum(1)
+        return np.asarray(np.fmin(fit + distance, np.inf))
+
+    def stepper(self, run: Run[Dynamics]) -> Callable[[Floats], tuple[Run[Dynamics], Floats]]:
+        x, width, errors = run.initial, self._width, self._weights * run.errors
+        identity = np.eye(len(width))
+        normal, gradient = identity[None].repeat(len(x), 0), (x - self._prior) / width
+        for which, block in jacobians(run, self._weights):
+            add_by_segment(block * width, errors[which], self._segment[which], normal, gradient)
+        lost = ~(np.abs(normal).sum((1, 2)) + np.abs(gradient).sum(1) < 1e100)
+        normal[lost], gradient[lost] = identity, 0.0
+
+        def step(damping: Floats) -> tuple[Run[Dynamics], Floats]:
+            damped = normal * (1 + (damping[:, None, None] + 1e-14) * identity)
+            change = np.linalg.solve(damped, gradient[..., None])[..., 0]
+            return Run(run.model, run.segments, x - change * width), (change * gradient).sum(1)
+
+        return step
+
+
+class _BySegment(Descent[Run[Dynamics]]):
+    """Each segment keeps a step only if its own cost falls. Its noise is then estimated anew."""
+
+    least_after_failure = 1e-2
+
+    def __init__(self, run: Run[Dynamics], prior: Floats, damping: Floats) -> None:
+        super().__init__(_Misfit(run, prior), run, damping)
+        self._prior = prior
+
+    def accept(self, trial: Run[Dynamics], cost: Floats, better: Bools) -> None:
+        kept = np.where(better[:, None], trial.initial, self.point.initial)
+        self.point = trial if better.all() else Run(trial.model, trial.segments, kept)
+        self.objective = _Misfit(self.point, self._prior)
+        self.cost = self.objective.cost(self.point)
