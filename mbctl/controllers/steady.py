@@ -95,7 +95,7 @@ def _speeds(sampled: Sampled) -> Floats:
 
     Motion is measured in these, so that it counts the same however slow the plant is.
     """
-    jacobians = sampled.usual_jacobians()
+    jacobians = sampled.usual_jacobians(1 if sampled.model.equations.linear else 64)
     changes = (jacobians - np.eye(*jacobians.shape[1:])) * sampled.model.point_spread.scale
     speeds = np.sqrt(np.mean(np.nan_to_num(changes) ** 2, 0).sum(1))
     return np.asarray(np.maximum(speeds, 1e-9 * sampled.model.state_spread.scale))

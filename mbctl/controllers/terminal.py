@@ -13,6 +13,7 @@ from mbctl.controllers.steady import nearest_steady_state
 
 _STEADY = 100.0  # samples over which a state that keeps moving counts as an error
 _RIDGE = 1e-5
+_LARGE = 150  # states, beyond which sparse products are faster
 _TAIL = 150  # samples of the regulator's cost
 
 
@@ -57,6 +58,10 @@ def _cost_to_go(a: Floats, stage: Floats, moves: Floats) -> Floats:
     n = len(a) - len(moves)
     b = a[:, n:].copy()
     to_go = halfway = np.zeros_like(a)
+    if len(a) > _LARGE and np.mean(a != 0) < 0.05:  # Each path's states depend only on their own.
+        from scipy.sparse import csc_array
+
+        a = csc_array(a)
     with np.errstate(all="ignore"):
         for step in range(2 * _TAIL):
             ahead, before = stage + to_go, to_go

@@ -71,16 +71,13 @@ class Sensitivities(NamedTuple):
         shapes = np.vstack([knots.shapes.reshape(-1, count), np.zeros(count)])
         positions = np.minimum(positions, stages * m)  # No knot changes what is known.
         found, state = np.empty((stages, problem.moves.stop, count)), np.zeros((n, count))
+        fraction, newer = situation.fraction[:, None], shapes[positions[0]]
         for k in range(stages + 1):
-            older, newer, before = shapes[positions[k]], shapes[positions[k + 1]], state
-            state = steps[k] @ np.vstack(
-                [state, newer + situation.fraction[:, None] * (older - newer)]
-            )
+            older, newer, before = newer, shapes[positions[k + 1]], state
+            move = newer - older
+            state = steps[k] @ np.concatenate([state, newer - fraction * move])
             if k < stages:
-                found[k, :-m], found[k, -m:] = (
-                    rows[k] @ np.vstack([state, newer]),
-                    (newer - older)[:m],
-                )
+                found[k, :-m], found[k, -m:] = rows[k] @ np.concatenate([state, newer]), move[:m]
         return cls(found, state - before)
 
 
