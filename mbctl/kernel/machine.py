@@ -164,15 +164,17 @@ def compute_values(tape: Tape, registers: Floats) -> None:
 
 
 @lean
-def evaluate(tape: Tape, registers: Floats, points: Floats, values: Floats, slopes: Floats) -> None:
-    """Fill `values` (points, results) and `slopes` (points, results, columns) at `points`.
+def evaluate(
+    tape: Tape, registers: Floats, points: Floats, values: Floats, jacobians: Floats
+) -> None:
+    """Fill `values` (points, results) and `jacobians` (points, results, columns) at `points`.
 
-    The columns of `slopes` are the derivatives in the first arguments, as many as fit, and then,
+    The columns of `jacobians` are the derivatives in the first arguments, as many as fit, and then,
     if there is room, in all the parameters. With no columns, no derivative is computed.
     """
     code, operands, weights, ends = tape.code, tape.operands, tape.parameters, tape.ends
     results, arguments, adjoints = tape.results, tape.arguments, tape.adjoints
-    columns = slopes.shape[2]
+    columns = jacobians.shape[2]
     parameters = max(columns - arguments, 0)
     for first in range(0, len(points), LANES):
         used = min(LANES, len(points) - first)
@@ -199,16 +201,16 @@ def evaluate(tape: Tape, registers: Floats, points: Floats, values: Floats, slop
                 for k in range(used):
                     point, lane = first + k, (i - lowest) * used + k
                     for j in range(columns - parameters):
-                        slopes[point, i, j] = registers[adjoints + j, lane]
+                        jacobians[point, i, j] = registers[adjoints + j, lane]
                     for j in range(parameters):
-                        slopes[point, i, arguments + j] = registers[2 * adjoints + j, lane]
+                        jacobians[point, i, arguments + j] = registers[2 * adjoints + j, lane]
 
 
 def linearise(tape: Tape, points: Floats, columns: int = 0) -> tuple[Floats, Floats]:
-    """`evaluate` for callers in Python: returns the values and the slopes."""
+    """`evaluate` for callers in Python: returns the values and the Jacobians."""
     if points.shape[1] != tape.arguments or columns > tape.arguments + len(tape.parameters):
         raise ValueError(f"the tape takes {tape.arguments} arguments, not {points.shape[1]}")
     values = np.empty((len(points), len(tape.results)))
-    slopes = np.empty((*values.shape, columns))
-    evaluate(tape, new_registers(tape), np.ascontiguousarray(points, float), values, slopes)
-    return values, slopes
+    jacobians = np.empty((*values.shape, columns))
+    evaluate(tape, new_registers(tape), np.ascontiguousarray(points, float), values, jacobians)
+    return values, jacobians

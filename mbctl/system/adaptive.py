@@ -58,7 +58,7 @@ class AdaptiveRun(Run[Dynamics]):
         n, scale = self.model.sizes[0], self.model.state_spread.scale
         x, u, h = points[:, :n], points[:, n:-1], points[:, -1:]
 
-        def slope(fraction: torch.Tensor, moved: torch.Tensor) -> torch.Tensor:
+        def derivative(fraction: torch.Tensor, moved: torch.Tensor) -> torch.Tensor:
             with np.errstate(all="ignore"):
                 field = linearise(self._field, np.hstack([x + scale * moved.numpy(), u]))[0]
                 # The solver shortens a step with a huge error, and gives up on one with NaN.
@@ -76,7 +76,7 @@ class AdaptiveRun(Run[Dynamics]):
         start = torch.zeros(x.shape, dtype=torch.float64)
         try:
             moved = odeint(
-                slope,
+                derivative,
                 start,
                 span,
                 rtol=_TOLERANCE,

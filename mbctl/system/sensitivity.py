@@ -25,21 +25,23 @@ class _Columns(NamedTuple):
 
 
 class _Function:
-    """A tape's slopes at up to `size` points a time, in memory that is used again."""
+    """A tape's Jacobians at up to `size` points a time, in memory that is used again."""
 
     def __init__(self, tape: Tape, size: int, states: int, free: _Columns) -> None:
         self._tape, self._registers = tape, new_registers(tape)
         has_gradient = tape.ends[-1] > tape.ends[-2] and len(free.parameters) > 0
-        self.parameters = tape.arguments + free.parameters if has_gradient else _NONE  # in slopes
+        self.parameters = (
+            tape.arguments + free.parameters if has_gradient else _NONE
+        )  # in the Jacobian
         columns = tape.arguments if len(free.channels) else states
         columns = tape.arguments + len(tape.parameters) if has_gradient else columns
         self._values = np.empty((size, len(tape.results)))
-        self._slopes = np.empty((size, len(tape.results), columns))
+        self._jacobians = np.empty((size, len(tape.results), columns))
 
-    def slopes(self, points: Floats) -> Floats:
+    def at(self, points: Floats) -> Floats:
         """Further columns of `points` than the tape's arguments are not read."""
-        evaluate(self._tape, self._registers, points, self._values, self._slopes)
-        return self._slopes
+        evaluate(self._tape, self._registers, points, self._values, self._jacobians)
+        return self._jacobians
 
 
 def jacobians(
@@ -58,7 +60,7 @@ def jacobians(
     size = min(max(_BLOCK // ((n + p) * (n + len(free))) // LANES, 8) * LANES, nodes)
     step = _Function(model.step_tape, size, n, columns)
     output = _Function(model.output_tape, size + 1, n, columns)
-    fresh, delay_slopes = np.zeros(nodes, bool), run.arrivals.derivatives
+    fresh, delay_derivatives = np.zeros(nodes, bool), run.arrivals.derivatives
     fresh[run.segments.edges[:-1]] = True
 
     # d(state)/d(unknowns) at the node before the block, at its own nodes, and at the next.
@@ -67,8 +69,8 @@ def jacobians(
         stop, before = min(first + size, nodes), max(first - 1, 0)
         states[:2] = states[-2:]
         _propagate(
-            step.slopes(run.points[first:stop]),
-            delay_slopes[first:stop],
+            step.at(run.points[first:stop]),
+            delay_derivatives[first:stop],
             columns.channels,
             step.parameters,
             fresh[first:stop],
@@ -78,8 +80,8 @@ def jacobians(
         end = int(readings.node.searchsorted(stop - (stop < nodes)))
         which, block = slice(begin, end), np.empty((end - begin, width))
         _read(
-            output.slopes(run.points[before:stop]),
-            delay_slopes[before:stop],
+            output.at(run.points[before:stop]),
+            delay_derivatives[before:stop],
             columns.channels,
             output.parameters,
             states[before - first + 1 :],
@@ -90,13 +92,13 @@ def jacobians(
         )
         if len(columns.outputs):
             rows, own = np.nonzero(readings.output[which, None] == columns.outputs)
-            slopes = _output_delay_slopes(run, which) * scales[which]
-            block[rows, n + len(columns.channels) + own] = slopes[rows]
+            derivatives = _output_delay_derivatives(run, which) * scales[which]
+            block[rows, n + len(columns.channels) + own] = derivatives[rows]
         yield which, block
         begin = end
 
 
-def _output_delay_slopes(run: Run[Dynamics], which: slice) -> Floats:
+def _output_delay_derivatives(run: Run[Dynamics], which: slice) -> Floats:
     segments, readings = run.segments, run.readings
     node, output = readings.node[which], readings.output[which]
     later = node + (readings.weight[which] > 0)
@@ -107,37 +109,37 @@ def _output_delay_slopes(run: Run[Dynamics], which: slice) -> Floats:
 
 @lean
 def _chain(
-    slopes: Floats,
-    delay_slopes: Floats,
+    jacobian: Floats,
+    delay_derivatives: Floats,
     channels: Ints,
     parameters: Ints,
     state: Floats,
     out: Floats,
 ) -> None:
-    """out = d(a result)/d(unknowns), from its own `slopes` and `state` = d(state)/d(unknowns).
+    """out = d(a result)/d(unknowns), from its own `jacobian` and `state` = d(state)/d(unknowns).
 
-    `channels` are those whose delay is unknown, and `parameters` are places in `slopes`.
+    `channels` are those whose delay is unknown, and `parameters` are places in `jacobian`.
     """
     n, width = state.shape
     first_parameter = width - len(parameters)
     for c in range(first_parameter):
         out[c] = 0.0
     for c in range(len(channels)):
-        out[n + c] = slopes[n + channels[c]] * delay_slopes[channels[c]]
+        out[n + c] = jacobian[n + channels[c]] * delay_derivatives[channels[c]]
     target = out[first_parameter:]
     for c in range(len(parameters)):
-        target[c] = slopes[np.uint64(parameters[c])]  # unsigned, it needs no check for wrapping
+        target[c] = jacobian[np.uint64(parameters[c])]  # unsigned, it needs no check for wrapping
     for j in range(n):
-        if slopes[j] != 0.0:
-            factor, source = slopes[j], state[j]
+        if jacobian[j] != 0.0:
+            factor, source = jacobian[j], state[j]
             for c in range(width):
                 out[c] += factor * source[c]
 
 
 @lean
 def _propagate(
-    slopes: Floats,
-    delay_slopes: Floats,
+    jacobian: Floats,
+    delay_derivatives: Floats,
     channels: Ints,
     parameters: Ints,
     fresh: Bools,
@@ -155,13 +157,15 @@ def _propagate(
                 elif abs(now[i, c]) < 1e-60:
                     now[i, c] = 0.0
         for i in range(n):
-            _chain(slopes[k, i], delay_slopes[k], channels, parameters, now, states[k + 1, i])
+            _chain(
+                jacobian[k, i], delay_derivatives[k], channels, parameters, now, states[k + 1, i]
+            )
 
 
 @lean
 def _read(
-    slopes: Floats,
-    delay_slopes: Floats,
+    jacobian: Floats,
+    delay_derivatives: Floats,
     channels: Ints,
     parameters: Ints,
     states: Floats,
@@ -174,10 +178,15 @@ def _read(
     (nodes, outputs), (weights, scales), later = places, factors, scratch
     for r in range(len(block)):
         k, i, row, weight, scale = nodes[r], outputs[r], block[r], weights[r], scales[r]
-        _chain(slopes[k, i], delay_slopes[k], channels, parameters, states[k], row)
+        _chain(jacobian[k, i], delay_derivatives[k], channels, parameters, states[k], row)
         if weight > 0:
             _chain(
-                slopes[k + 1, i], delay_slopes[k + 1], channels, parameters, states[k + 1], later
+                jacobian[k + 1, i],
+                delay_derivatives[k + 1],
+                channels,
+                parameters,
+                states[k + 1],
+                later,
             )
             for c in range(len(row)):
                 later[c] = weight * (later[c] - row[c])
