@@ -92,5 +92,6 @@ def bent_model(seed, outputs, inputs):
         signals=mbctl.Signals(inputs=names, disturbances=("d0",), outputs=model.signals.outputs),
         driver_spread=model.driver_spread[: inputs + 1],
         channels=channels,
+        play=np.zeros(inputs + 1),
         driver_delays=np.random.default_rng(seed).uniform(0, 1, len(channels)),
     )

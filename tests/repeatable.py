@@ -18,7 +18,7 @@ import mbctl
 from mbctl.envs.furnace import FurnaceEnv
 from mbctl.envs.scenario import Scenario
 from mbctl.experiments.furnace import SPEC, experiment
-from mbctl.identify import validation
+from mbctl.identify.select import validation
 
 
 def saved(model):

@@ -3,6 +3,7 @@
 `python tests/stored_files.py` adds the folder of a new file format. Never change an existing one.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -36,6 +37,11 @@ def _each_kind():
     yield "linear", mbctl.fit(plant, degree=1, hidden=0, **given | late), plant
     yield "network", mbctl.fit(plant, degree=2, hidden=3, **given), plant
     yield "ensemble", mbctl.fit(plant, degree=1, hidden=2, **given | {"members": 3}), plant
+
+    drift = np.random.default_rng(0).normal(0, 0.01, len(frame)).cumsum()
+    loaded = as_log(frame.assign(y0=frame.y0 + drift))
+    fitted = mbctl.fit(loaded, degree=1, hidden=0, jobs=1)
+    yield "fitted-paths", replace(fitted, play=np.array([0.1, 0.0])), loaded
 
     rollouts = mbctl.collect(gym.make("Pendulum-v1"), episodes=10, steps=60)
     yield "polynomial", mbctl.fit(rollouts, tolerance=0.01, jobs=1), rollouts

@@ -87,7 +87,7 @@ def test_a_cluster_gives_the_same_study(cluster, command):
 
 
 def test_a_cluster_gives_the_same_fit(cluster, command, monkeypatch):
-    monkeypatch.setattr("mbctl.identify.validation._WORKER_START", 0.0)
+    monkeypatch.setattr("mbctl.identify.select.validation._WORKER_START", 0.0)
     linear_frame([[-0.2]], [[0.2]], 200, seed=0, noise=0.05).to_csv("log.csv", index=False)
     fit = "fit log.csv --inputs u0 --outputs y0 --states 1 --degree 1 --hidden 2"
     command(f"{fit} --jobs 1 -o here.mbctl")

@@ -219,7 +219,10 @@ def test_the_reference_has_each_public_name_as_it_is(name):
 def test_the_reference_names_real_members(name):
     (row,) = re.findall(rf"^\| `mbctl\.{name}` \|(.*)", API, re.MULTILINE)
     kind = getattr(mbctl, name)
-    assert set(re.findall(r"`(\w+)[`(]", row)) <= {*dir(kind), *kind.__annotations__}
+    assert set(re.findall(r"`(\w+)[`(]", row)) <= {
+        *dir(kind),
+        *getattr(kind, "__dataclass_fields__", kind.__annotations__),
+    }
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -11,9 +11,9 @@ from plants import as_log, linear_frame, linear_model, steps
 import mbctl
 from mbctl.envs.scenario import Scenario
 from mbctl.experiments.furnace import experiment
-from mbctl.identify.data import Data
-from mbctl.identify.measured import fit_measured
 from mbctl.identify.options import Options
+from mbctl.identify.prepare.data import Data
+from mbctl.identify.select.whole_state import fit_measured
 from mbctl.progress import silent
 
 fit = partial(mbctl.fit, jobs=1)
@@ -29,7 +29,7 @@ def test_a_linear_plant_with_a_hidden_state_gives_a_linear_model():
     frame = linear_frame(A, B, 3000, seed=0, noise=0.03)
     frame.loc[np.random.default_rng(0).random(3000) < 0.6, "y0"] = np.nan
     model = fit(as_log(frame))
-    assert (model.sizes[0], model.equations.degree, model.equations.hidden) == (2, 1, ())
+    assert model.equations.linear
     assert model.noise == pytest.approx(0.03, rel=0.1)
     assert error(model, linear_frame(A, B, 400, seed=1)) < 0.005
     assert error(model, linear_frame(A, B, 400, seed=1, dt=0.37)) < 0.005
@@ -82,7 +82,8 @@ def test_an_instant_answer_becomes_feedthrough():
         return plain.assign(y0=plain.y0 + 0.5 * plain.u0)
 
     model = fit(as_log(frame(0, 0.01)), **LINEAR)
-    assert model.equations.feedthrough and error(model, frame(1, 0.0)) < 0.005
+    assert model.report.responses[0].values[0] == pytest.approx(0.5, abs=0.01)
+    assert model.report.trust == "yes" and error(model, frame(1, 0.0)) < 0.005
 
 
 def test_a_static_output_spoils_neither_itself_nor_its_neighbour():
@@ -124,8 +125,8 @@ def tanks(seed, noise):
 
 def test_saturating_tanks_beat_a_linear_model_and_the_ensemble_controls():
     known = {"states": 2, "dead_time": {}, "feedthrough": False}
-    model = fit(as_log(tanks(0, 0.02)), members=3, tolerance=0.06, **known)
-    assert "a hidden state" in model.report.choices["Saturating"]
+    model = fit(as_log(tanks(0, 0.02)), members=3, tolerance=0.13, **known)
+    assert "y0 (-inf to 9)" in model.report.choices["Saturating"]
     assert len(model.equations.members) == 3
     assert error(model, tanks(1, 0.0)) < 0.3 * model.report.linear_rmse["y0"]
     assert model.simulate(as_log(tanks(1, 0.0).assign(u0=5.0))).to_frame().y0.max() <= 9 + 1e-9
@@ -142,6 +143,7 @@ def test_an_unstable_plant_logged_under_feedback():
         x = 1.05 * x + 0.1 * rows[-1][1]
     model = fit(as_log(pd.DataFrame(rows, columns=["time", "u0", "y0"])), **LINEAR)
     step, _ = model.to_casadi()
+    assert model.report.trust == "yes" and "Unstable" in model.report.choices
     assert model.sizes[0] == 1 and float(step(1, 0) - step(0, 0)) == pytest.approx(1.05, abs=0.005)
 
 

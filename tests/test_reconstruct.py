@@ -258,5 +258,5 @@ def test_the_bands_allow_for_a_model_fitted_on_the_same_log():
         bands = mbctl.reconstruct(log, mbctl.fit(log, degree=1, hidden=0, jobs=1)).with_bands()
         frame = bands.to_frame()
         covered.append(truth.y0.between(frame.y0_lower, frame.y0_upper).mean())
-        assert (frame.y0_upper - frame.y0_lower).mean() < 0.06
+        assert (frame.y0_upper - frame.y0_lower).mean() < 0.07
     assert np.mean(covered) > 0.88

@@ -24,7 +24,7 @@ PAGES = {
     "inspect log.csv --report report.html": "300 rows of 2 signals",
     "report furnace --report report.html": "not fitted",
     "fit log.csv --inputs '_u $1 $2' --outputs '<b>level</b>' --states 1 --degree 1 --hidden 0 "
-    "--jobs 1 -o fitted --report report.html": "held-out error",
+    "--jobs 1 -o fitted --report report.html": "tells the plant",
     "evaluate right log.csv --report report.html": "Yes. The free-run RMSE of <b>level</b> is",
     "evaluate wrong log.csv --report report.html": "No. The free-run RMSE",
     "evaluate unstable log.csv --report report.html": "No. Its free run diverged",

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mbctl.identify.stepwise import independent_columns, stepwise
+from mbctl.identify.initialise.stepwise import independent_columns, stepwise
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -7,6 +7,7 @@ import typer
 import mbctl
 from mbctl.cli import common
 from mbctl.cli.reading import Disturbances, Inputs, read_for, read_named, reads_logs
+from mbctl.errors import InputError
 
 Solver = Annotated[str, typer.Option(help="The model's own rk4, or the adaptive dopri5 or dopri8.")]
 
@@ -32,6 +33,13 @@ def fit(
     regularisation: Annotated[float | None, typer.Option(help="Of nonlinear terms.")] = None,
     members: Annotated[int | None, typer.Option(help="Of the ensemble; 1 for none.")] = None,
     tolerance: Annotated[float | None, typer.Option(help="A held-out RMSE to stop at.")] = None,
+    known: Annotated[
+        list[str] | None,
+        typer.Option(help="One path, as in steam,xD,sign=-1,dead_time=180. Repeat it for more."),
+    ] = None,
+    integrating: Annotated[
+        list[str] | None, typer.Option(help="Outputs that are known to integrate.")
+    ] = None,
     model: Annotated[
         str | None, typer.Option(help="A physical model (or `furnace`) to fit instead.")
     ] = None,
@@ -48,7 +56,7 @@ def fit(
     as_json: common.Json = False,
     **reading: Any,
 ) -> None:
-    """Learn a model from logs. What is not given is chosen on held-out data."""
+    """Learn a model from logs. What is not given is chosen from the logs."""
     from mbctl.identify.workers import cluster
 
     common.spare_inputs(output, model, *logs)
@@ -57,6 +65,7 @@ def fit(
     if dead_time is not None:
         pairs = "" if dead_time.strip() == "none" else dead_time
         delays = common.by_name(pairs, "--dead-time", "SECONDS", float)
+    facts = dict(map(_known_path, known or ()))
     physical = mbctl.load(model) if model else None
     layers = None if hidden is None else common.whole_numbers(hidden, "--hidden")
     log = read_named(logs, inputs, disturbances, outputs, **reading)
@@ -74,6 +83,8 @@ def fit(
             regularisation=regularisation,
             members=members,
             tolerance=tolerance,
+            known=facts,
+            integrating=common.names(integrating),
             estimate=None if estimate is None else common.names(estimate),
             method=method,
             epochs=epochs,
@@ -86,6 +97,16 @@ def fit(
     if report:
         fitted.report.to_html(report)
     common.show(fitted.report, fitted.report, as_json)
+
+
+def _known_path(line: str) -> tuple[tuple[str, str], dict[str, Any]]:
+    """From INPUT,OUTPUT,FACT=NUMBER,... Two lags have a space between them."""
+    if len(cells := common.names(line)) < 3:
+        raise InputError(f"--known takes INPUT,OUTPUT,FACT=NUMBER,..., not {line!r}")
+    driver, output, *pairs = cells
+    facts = common.by_name(pairs, "--known", "NUMBER", lambda text: list(map(float, text.split())))
+    plain = {k: v[0] if len(v) == 1 and k != "lags" else v for k, v in facts.items()}
+    return (driver, output), plain
 
 
 def report(

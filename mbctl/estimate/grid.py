@@ -12,6 +12,7 @@ from mbctl.errors import InputError
 from mbctl.logs.log import Log, require_log
 from mbctl.models.model import Model, require_model
 from mbctl.system.delays import Steps, delayed_means
+from mbctl.system.play import past_the_play
 from mbctl.system.timeline import Timeline, ranges
 
 MOST_ROWS = 10_000_000  # of a result, and steps of the model
@@ -74,7 +75,7 @@ class Grid:
         ages = ranges(0 * edges[1:], np.diff(edges)).astype(float)
         nodes = Steps(ages, np.ones(len(ages)), edges)
         drivers = np.empty((len(ages), len(model.channels)))
-        channels = logged.drivers.take(model.channels, 1)
+        channels = past_the_play(logged, model.play).drivers.take(model.channels, 1)
         delayed_means(sent, channels, nodes, model.driver_delays / step, drivers, drivers[:0])
         outputs, rows = np.nonzero(~np.isnan(logged.outputs.T))
         episodes = logged.edges.searchsorted(rows, "right") - 1

@@ -6,14 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from mbctl.errors import InputError
-from mbctl.identify.data import Data
-from mbctl.identify.describe import described
+from mbctl.identify.diagnostics.excitation import Excitation
+from mbctl.identify.diagnostics.report import described
 from mbctl.identify.fitted import Fitted
-from mbctl.identify.measured import fit_measured
-from mbctl.identify.noisy import fit_noisy
+from mbctl.identify.grey_box import fit_parameters
+from mbctl.identify.known import Known
 from mbctl.identify.options import Options
-from mbctl.identify.outliers import without_spikes
-from mbctl.identify.parameters import fit_parameters
+from mbctl.identify.prepare.data import Data
+from mbctl.identify.prepare.spikes import without_spikes
+from mbctl.identify.select.search import fit_plant
+from mbctl.identify.select.whole_state import fit_measured
 from mbctl.logs.log import Log, require_log
 from mbctl.models.model import Model, require_model
 from mbctl.models.physical import Physical
@@ -35,6 +37,8 @@ def fit(
     regularisation: float | None = None,
     members: int | None = None,
     tolerance: float | None = None,
+    known: Known | None = None,
+    integrating: Sequence[str] = (),
     estimate: Sequence[str] | None = None,
     method: str = "levenberg-marquardt",
     epochs: int | None = None,
@@ -43,7 +47,10 @@ def fit(
     jobs: int = -1,
     progress: Progress = silent,
 ) -> Model:
-    """Learn a Fe-NODE from `log`. What is not given is chosen on held-out parts of the log.
+    """Learn a model from `log`: linear paths, or a Fe-NODE where those fall short.
+
+    Unmeasured loads are learned with it, so the log may drift, or be taken under feedback. What is
+    not given here is chosen from the log. `model.report.trust` says whether it told the plant.
 
     Args:
         model: A `physical_model` whose parameters are to be estimated instead: those named in
@@ -57,9 +64,18 @@ def fit(
         regularisation: The weight decay on nonlinear terms, against a mean squared error of 1.
         members: The size of the ensemble; 1 for a single model.
         tolerance: Stop searching once the held-out free-run RMSE is below this.
+        known: By (input or disturbance, output), any of a `sign`, a `gain`, a `dead_time` and up
+            to two `lags`, as in {("steam", "xD"): {"sign": -1, "dead_time": 180}}.
+        integrating: The outputs that are known to integrate, as a level does.
         method: "adam" trains as the Fe-NODE paper does and searches nothing. It alone takes
             `epochs` (100), `loss` ("absolute" or "squared") and a torch `device`.
         jobs: How many cores to use; -1 for all. It does not change the result.
+
+    Returns:
+        The model, with its `report`.
+
+    Raises:
+        InputError: For a bad option, or a log with too few readings of an output.
     """
     named = [estimate] if isinstance(estimate, str) else estimate
     options = Options(
@@ -73,6 +89,8 @@ def fit(
         regularisation=regularisation,
         members=members,
         tolerance=tolerance,
+        known={} if known is None else known,
+        integrating=(integrating,) if isinstance(integrating, str) else tuple(integrating or ()),
         estimate=None if named is None else tuple(named),
         method=method,
         epochs=epochs,
@@ -85,7 +103,10 @@ def fit(
     log = log.with_roles(model.signals) if model else log
     options.check(log.signals)
     with one_blas_thread():
-        return described(*_fitted(log, model, options, progress))
+        data = Data.of(log, model)
+        excitation = Excitation.of(data, feedthrough=bool(feedthrough))
+        fitted, data = _fitted(log, data, model, options, excitation, progress)
+        return described(fitted, data, excitation, options.known)
 
 
 def _layers(hidden: int | Sequence[int]) -> tuple[int, ...]:
@@ -94,10 +115,15 @@ def _layers(hidden: int | Sequence[int]) -> tuple[int, ...]:
 
 
 def _fitted(
-    log: Log, model: Model | None, options: Options, progress: Progress
+    log: Log,
+    data: Data,
+    model: Model | None,
+    options: Options,
+    excitation: Excitation,
+    progress: Progress,
 ) -> tuple[Fitted, Data]:
-    data = Data.of(log, model)
-    if max((options.dead_time or {}).values(), default=0) >= data.timeline.time.max():
+    dead_times = [facts.get("dead_time", 0) for facts in options.known.values()]
+    if max([0, *dead_times, *(options.dead_time or {}).values()]) >= data.timeline.time.max():
         raise InputError("a dead time is longer than the log's longest episode")
     if options.method == "adam":
         from mbctl.identify.published import fit_published  # the only part that needs torch
@@ -111,9 +137,9 @@ def _fitted(
     log, spikes = without_spikes(log)
     data = Data.of(log, model) if spikes else data
     if model:
-        fitted = fit_parameters(model, log, data, options, progress)
+        fitted = fit_parameters(model, log, data, options, excitation, progress)
     else:
-        fitted = fit_noisy(data, options, part(progress, 0.3, 1), one_step)
+        fitted = fit_plant(data, options, excitation, part(progress, 0.3, 1), one_step)
     if spikes:
         left_out = ", ".join(f"{count} of {name}" for name, count in spikes.items())
         fitted = replace(fitted, choices=fitted.choices | {"Spikes left out": left_out})
@@ -130,3 +156,5 @@ def _check_grey_box(model: Model | None, options: Options) -> None:
         raise InputError("only a physical model has parameters to estimate; this one was learned")
     if options.states or options.feedthrough or options.members or options.method == "adam":
         raise InputError("a physical model settles states, feedthrough, members and method itself")
+    if options.known or options.integrating:
+        raise InputError("known and integrating are for learned models: put them in the equations")

@@ -1,7 +1,7 @@
 """What a user may fix instead of leaving it to the search."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from numbers import Integral, Real
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from mbctl.arrays import Floats
 from mbctl.errors import InputError, require_by_name, require_kind, require_known, require_seed
+from mbctl.identify.known import Known, check_known
 from mbctl.logs.signals import Signals
 from mbctl.models.fenode import feature_count
 
@@ -40,6 +41,8 @@ class Options:
     feedthrough: bool | None = None
     between_samples: str | None = None
     tolerance: float | None = None
+    known: Known = field(default_factory=dict)
+    integrating: tuple[str, ...] = ()
     jobs: int = -1
 
     def check(self, signals: Signals) -> None:
@@ -47,6 +50,8 @@ class Options:
         require_known([self.between_samples or "held"], ("held", "linear"), "between_samples")
         require_by_name(dead_time=self.dead_time or {})
         require_known(self.dead_time or (), signals.names, "signal for a dead time")
+        check_known(self.known, signals)
+        require_known(self.integrating, signals.outputs, "output that integrates:")
         amounts = {"regularisation": self.regularisation, "tolerance": self.tolerance}
         amounts |= {f"the dead time of {k!r}": v for k, v in (self.dead_time or {}).items()}
         for name, amount in amounts.items():
@@ -105,6 +110,16 @@ class Options:
         return self.degree == 1 and self.hidden == ()
 
     @property
+    def demands_nonlinear(self) -> bool:
+        return bool((self.degree or 1) > 1 or self.hidden)
+
+    @property
+    def allows_paths(self) -> bool:
+        """Whether linear paths, which choose their own states, are such a model as is asked for."""
+        shaped = self.states or self.feedthrough or (self.members or 1) > 1
+        return not (shaped or self.demands_nonlinear)
+
+    @property
     def decays(self) -> tuple[float, ...]:
         """The weight decays to try, falling."""
         return DECAYS if self.regularisation is None else (self.regularisation,)
@@ -115,9 +130,10 @@ class Options:
 
     @property
     def rules_out_measured_states(self) -> bool:
-        """Whether some choice makes the model's state more than its outputs."""
+        """Whether some choice is one that a fit of the outputs as the whole state cannot honour."""
         delayed = any((self.dead_time or {}).values()) or self.between_samples == "linear"
-        return bool(delayed or self.feedthrough or (self.members or 1) > 1)
+        told = self.known or self.integrating
+        return bool(delayed or told or self.feedthrough or (self.members or 1) > 1)
 
     def given_delays(self, signals: Signals, dt: float) -> tuple[Floats, Floats]:
         """Of the drivers and of the outputs. A driver that is not held runs half a sample early."""

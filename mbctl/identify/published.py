@@ -1,16 +1,18 @@
 """`fit(method="adam")`: the checks around the paper's training."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from mbctl.errors import InputError
-from mbctl.identify.adam import Settings, train
-from mbctl.identify.data import FEWEST_READINGS, Data
+from mbctl.identify.diagnostics.intervals import one_step_deviations
 from mbctl.identify.fitted import Fitted
-from mbctl.identify.one_step import Transitions, first_order, unexplained
+from mbctl.identify.objectives.adam import Settings, train
+from mbctl.identify.objectives.one_step import Transitions, first_order, unexplained
 from mbctl.identify.options import Options
-from mbctl.identify.scoring import held_out_errors, score
+from mbctl.identify.prepare.data import FEWEST_READINGS, Data
+from mbctl.identify.select.scoring import held_out_errors, score
 from mbctl.progress import Progress
 
 _HELD_OUT = 16  # one part in so many serves the report, and chooses nothing
@@ -44,9 +46,10 @@ def fit_published(data: Data, options: Options, progress: Progress) -> Fitted:
         warnings.append("A linear model does better on held-out data: try a lower degree.")
     return Fitted(
         model=model,
+        deviations=partial(one_step_deviations, model, transitions[seen]),
         errors=errors,
         linear_errors=linear_errors,
-        step=data.dt,
+        scored=data,
         warnings=tuple(warnings),
         choices={"Method": f"Adam, {settings.epochs} epochs, {settings.loss} loss"},
     )

@@ -29,6 +29,9 @@ class Dynamics:
     `driver_delays[c]` seconds late. By default each driver has one, in order, but a driver may have
     several or none. Output i is read `output_delays[i]` seconds late.
 
+    `play` is the gap that each driver crosses before it acts, in a run over a log. A controller and
+    the exports leave it out, because inside the gap nothing has a derivative.
+
     `noise` is each output's standard deviation and `state_noise` that of each state's error over
     one step; both are 0 where unknown. `state_is_measured` says that a full row of outputs is the
     state, with no noise to speak of. `loads` are the unmeasured ones that a fit found.
@@ -44,6 +47,7 @@ class Dynamics:
     channels: Ints = _unset()
     driver_delays: Floats = _unset()
     output_delays: Floats = _unset()
+    play: Floats = _unset()
     noise: Floats = _unset()
     state_noise: Floats = _unset()
     state_is_measured: bool = False
@@ -60,6 +64,7 @@ class Dynamics:
         for name, size in {
             "driver_delays": len(channels),
             "output_delays": p,
+            "play": m,
             "noise": p,
             "state_noise": n,
         }.items():

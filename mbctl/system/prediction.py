@@ -9,6 +9,7 @@ from mbctl.arrays import Floats, Ints
 from mbctl.errors import InputError, require_known
 from mbctl.logs.log import Log
 from mbctl.system.dynamics import Dynamics
+from mbctl.system.play import past_the_play
 from mbctl.system.rollout import Run
 from mbctl.system.segments import Segments
 from mbctl.system.starts import fit_starts
@@ -33,7 +34,7 @@ def warmup_rows(model: Dynamics, log: Log, warmup: int | None) -> Ints:
 def predict(model: Dynamics, log: Log, warmup: int | None, solver: str = "rk4") -> list[Floats]:
     """Each episode's outputs; NaN from where a run diverges. `log` has the model's roles."""
     require_known([solver], SOLVERS, "solver")
-    timeline = Timeline.of(log, model.dt, model.equations.continuous)
+    timeline = past_the_play(Timeline.of(log, model.dt, model.equations.continuous), model.play)
     log_edges = np.cumsum([0, *map(len, log.episodes)])
     firsts = timeline.edges[:-1]
     rows = warmup_rows(model, log, warmup)

@@ -107,6 +107,19 @@ class Timeline:
             log_rows=log_rows,
         )
 
+    @classmethod
+    def regular(cls, drivers: Floats, dt: float, outputs: int) -> Timeline:
+        """One episode with a row every `dt`, and no readings."""
+        rows = np.arange(len(drivers))
+        return cls(
+            time=rows.astype(float) * dt,
+            step=np.full(len(rows), float(dt)),
+            drivers=drivers,
+            outputs=np.full((len(rows), outputs), np.nan),
+            edges=np.array([0, len(rows)]),
+            log_rows=rows,
+        )
+
     def __len__(self) -> int:
         return len(self.time)
 

@@ -108,6 +108,7 @@ def _free_run(model: Model, grid: Grid) -> Floats:
         model,
         signals=Signals(inputs=names[:m], outputs=names[m:]),
         driver_spread=model.driver_spread[model.channels],
+        play=np.zeros(m),
         channels=np.arange(m),
         driver_delays=np.zeros(m),
         output_delays=np.zeros(p),

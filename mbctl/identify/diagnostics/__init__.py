@@ -1,0 +1,1 @@
+"""What a fit says of itself: intervals, trust and the report."""

@@ -1,0 +1,1 @@
+"""First guesses, and changes of structure that keep what a model predicts."""

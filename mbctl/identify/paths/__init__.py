@@ -1,0 +1,1 @@
+"""Linear paths: for each output, a transfer function and a dead time from each driver."""
