@@ -28,6 +28,7 @@ FLOOR = 1e-4**2
 """The least variance of a sensor, against its output's. Nothing smaller is worth a parameter."""
 
 _NEVER = np.log(1e7)  # the pace of a load that does not fade
+_QUICK = np.log(12)  # an episode is at least so many times a load's lag
 _NUDGE = 1e-5
 _MOST_SHOCKS = 0.02  # of the readings; more are not rare, and belong to the load or the sensor
 
@@ -79,9 +80,16 @@ class NoiseFit:
         # A load that faded between readings would be the sensor's noise again.
         shortest = np.log(2 * min(float(np.median(times.gap)), times.age.max() + 1))
         self.lower = np.array([-25, shortest, -2.5, -5, -5, 0])
-        self.upper = np.array(
+        self._upper = np.array(
             [14, max(longest + 2, shortest), longest, 25, 18, max(longest - 2, 0)]
         )
+
+    def upper(self, noise: Noise) -> Floats:
+        """A load that acts over much of the log is so smooth that it could pass for any slow path.
+
+        On an output that integrates, its lag is only how long it lasts.
+        """
+        return self._upper - _QUICK * (np.arange(6) == LAG) * (noise.values[OFFSET] == -np.inf)
 
     def whitening(self, noise: Noise) -> Whitening:
         return Whitening(self.times, noise.values, noise.shocks)
@@ -112,7 +120,7 @@ class NoiseFit:
             residuals,
             lambda values: np.column_stack(self.jacobian(at(values), errors, residuals(values))),
             self.lower[free],
-            self.upper[free],
+            self.upper(noise)[free],
         )
         values, cost = problem.solve(noise.values[free], iterations if free else 0)
         return at(values), len(errors) * float(np.log(cost)) + noise.price

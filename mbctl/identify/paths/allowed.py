@@ -50,4 +50,6 @@ def allowed_paths(data: Data, options: Options, feedback: Bools, output: int) ->
         instant=~feedback & (options.feedthrough is not False),
         # A known gain is per second only for an output that is known to integrate.
         integrates=True if integrates else False if any(gains) else None,
+        # A plant that integrates seldom runs for long without a controller. A slow lag does.
+        integrator_cost=0 if feedback.any() else 6,
     )

@@ -76,10 +76,10 @@ class PathsFit:
         return any(lacks_something(self._fit(i), row) for i, row in enumerate(self.rows))
 
     @property
-    def left_to_loads(self) -> float:
-        """The largest share of an output's standard deviation that the free run misses."""
-        fits = map(self._fit, range(len(self.rows)))
-        return max(float(f.errors(row).std()) for f, row in zip(fits, self.rows, strict=True))
+    def rms(self) -> Floats:
+        """Of each output's free run, on the rows that it was fitted to."""
+        errors = [self._fit(i).errors(row).std() for i, row in enumerate(self.rows)]
+        return np.array(errors) * self.data.output_spread.scale
 
     @property
     def criterion(self) -> float:

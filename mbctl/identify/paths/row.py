@@ -70,6 +70,7 @@ class Allowed:
     required: Bools  # by driver: its path is not zero
     instant: Bools  # by driver: the output may answer it within the same row
     integrates: bool | None
+    integrator_cost: int  # in parameters
 
     @property
     def possible(self) -> Bools:
@@ -145,6 +146,9 @@ class RowFit:
         free = self.free(row)
         if only is not None:
             free[np.delete(np.arange(len(free)), list(only)), LEAD:] = False
+        upper = allowed.upper.copy()
+        if row.integrates and allowed.integrates is None:  # the log must show the ramp itself
+            upper[:, LAG] = upper[:, LAG].clip(max=max(self._slow, 0.0))
         count, noisy = free.sum(), np.flatnonzero(row.noise.free).tolist()
 
         @lru_cache(2)
@@ -175,7 +179,7 @@ class RowFit:
             lambda values: evaluated(values.tobytes())[2],
             jacobian,
             np.concatenate([allowed.lower[free], [-np.inf], self.noise.lower[noisy]]),
-            np.concatenate([allowed.upper[free], [np.inf], self.noise.upper[noisy]]),
+            np.concatenate([upper[free], [np.inf], self.noise.upper(row.noise)[noisy]]),
             prior,
         )
         values, cost = problem.solve(start, iterations)
@@ -212,7 +216,7 @@ class RowFit:
         ), pull
 
     def _price(self, row: Row) -> float:
-        """Some parts cost double: a path, which is picked from many; a lead; and an integrator."""
+        """A path, which is picked from many, and a lead each count for one parameter more."""
         chosen = np.count_nonzero(row.present & ~self.allowed.required)
-        bold = row.used[:, LEAD].sum() + (row.integrates and self.allowed.integrates is None)
+        bold = row.used[:, LEAD].sum() + row.integrates * self.allowed.integrator_cost
         return float(PRICE * (self.free(row).sum() + chosen + bold) + row.noise.price)

@@ -49,6 +49,7 @@ def assemble(
     others = run_all(jobs, validator.jobs) if jobs else []
     models = [first, *(model for model, _ in others)]
     tame = [m for m in models if validator.stress.excursion(m) <= validator.furthest]
+    tame = [m for m in tame if not validator.is_unstable(m)]
     # A member that settled in a poor minimum would only drag the mean.
     least = min((error for _, error in others), default=np.inf)
     poor = [model for model, error in others if not error < 3 * least]
@@ -84,7 +85,7 @@ def _averaged(chosen: list[Candidate]) -> Candidate:
         chosen[0],
         errors=replace(chosen[0].errors, values=values),
         foreseen=replace(chosen[0].foreseen, values=foreseen),
-        doubt=np.mean([each.doubt for each in chosen], 0),
+        scatter=np.mean([each.scatter for each in chosen], 0),
     )
 
 

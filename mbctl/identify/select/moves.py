@@ -44,7 +44,7 @@ class Start(NamedTuple):
 
 
 class Search:
-    """Fits what the moves propose, each structure once. `starts` are in order of size."""
+    """Fits what the moves propose, each structure once. `starts` rise in size."""
 
     def __init__(self, validator: Validator, options: Options, starts: list[Start]) -> None:
         self.validator, self.options, self.starts = validator, options, starts
@@ -95,7 +95,8 @@ def _key(proposal: Proposal) -> Hashable:
     shape = model.states, model.degree, model.hidden, model.activation, len(model.limits)
     if proposal.afresh and not is_linear(proposal.members[0]):
         return shape  # these are dear, and so are not tried again for each way of training
-    return shape, model.feedthrough, recipe.delays, recipe.length, recipe.loaded, recipe.iterations
+    training = recipe.delays, recipe.length, recipe.loaded, recipe.iterations
+    return shape, model.feedthrough, model.integrators, training
 
 
 def _orders(search: Search, best: Candidate) -> Iterator[Proposal]:

@@ -40,6 +40,7 @@ _SEARCH_READINGS, _THINNED_ROWS = 16_000, 3000
 _PATH_ROWS, _LAST_ROWS = 8000, 100_000  # to choose the paths on, and to fit them on
 _LINEAR_BUDGET = 8.0
 _MANY_OUTPUTS = 8
+_OVERFITTED = 2.0  # held-out error, against that on the rows that were fitted
 _HOPELESS = 2.5  # times the best linear model's error: too few states for any network to mend
 _STRAYING = 4.0  # times as far as the linear model goes under stress, or as the log's range
 
@@ -60,15 +61,21 @@ def fit_plant(
     progress("fitting linear paths", 0.0)
     paths = fit_paths(data, options, excitation)
     paths = with_play(paths) if options.allows_paths else paths
-    if options.allows_paths and _suffice(paths, excitation):
-        return _of_paths(paths, data, paths.held_out_errors(paths.data.folds(4)), paths.data)
+    errors = paths.held_out_errors(paths.data.folds(4))
+    is_settled = excitation.blind.any() or excitation.sine.any()  # no model could do better
+    is_shaky = not (is_settled or excitation.together) and _is_shaky(paths, errors)
+    lacks = not is_settled and (is_shaky or bool(data.limits) or paths.lacks_something)
+    if options.allows_paths and not lacks:
+        return _of_paths(paths, data, errors, paths.data)
 
     per_row = np.clip(data.readings / len(data.timeline), 0.8, 8)
     sample = data.thinned(_THINNED_ROWS).sample(int(_SEARCH_READINGS / per_row))
     search = _prepared(sample, options, paths, part(progress, 0.1, 0.9))
     validator = search.validator
-    linear = _best_linear(search)
     errors = paths.on(sample).held_out_errors(validator.folds)
+    is_mild = score(errors.rms, paths.model) < LOST
+    validator.settles = is_mild and not (validator.feedback or paths.integrators)
+    linear = _best_linear(search)
     plain = validator.candidate([paths.model], linear.recipe, errors)
     rival = one_step and _lengthened(one_step.model.with_numbers(dt=sample.dt), validator)
     if rival and _spares_the_search(rival, linear):
@@ -76,8 +83,8 @@ def fit_plant(
     else:
         best = _best_fenode(search, linear)
         best = rival if rival and not best.beats(rival) else best
-    # The best of many tries is partly lucky, so it has to clear twice the usual doubt.
-    if options.allows_paths and not best.beats(plain, doubts=2):
+    # The best of many tries is partly lucky, so it is doubted far more than usual.
+    if options.allows_paths and not best.beats(plain, doubt=1.0 if is_shaky else 2.0):
         return _of_paths(paths, data, errors, sample)
     if (
         one_step
@@ -109,18 +116,13 @@ def fit_plant(
     )
 
 
-def _suffice(paths: PathsFit, excitation: Excitation) -> bool:
-    """Vague paths may leave to the load what another model explains, if the log tells any."""
-    if excitation.blind.any() or excitation.sine.any():
-        return True
-    if paths.data.limits or paths.lacks_something:
-        return False
-    if excitation.together or paths.left_to_loads < LOST:
+def _is_shaky(paths: PathsFit, held_out: Errors) -> bool:
+    """A log with few moves hardly tests the paths. They are then vague, or fail on held-out rows."""
+    if (held_out.rms > _OVERFITTED * paths.rms).any():
         return True
     point = OperatingPoint.of(paths.model, paths.data)
     steps = step_curves(paths.model, point, paths.data)
-    steps = steps.with_deviations(paths.deviations(point, steps.knots))
-    return not is_vague(steps)
+    return is_vague(steps.with_deviations(paths.deviations(point, steps.knots)))
 
 
 def _of_paths(paths: PathsFit, data: Data, errors: Errors, scored: Data) -> Fitted:
@@ -150,13 +152,19 @@ def _prepared(data: Data, options: Options, paths: PathsFit, progress: Progress)
         workers_are_up=not is_brief,
         progress=progress,
     )
-    starts = []
-    for size in sorted({each.model.sizes[0] for each in found}):
-        each = next(each for each in found if each.model.sizes[0] == size)
-        model = each.model
-        if paths.integrators and (length == data.everything.longest or options.integrating):
-            model = integrating(model, data, paths.integrators)
-        starts.append(Start(model, Recipe(delays=each.delays, length=length, loaded=feedback)))
+    sizes = sorted({each.model.sizes[0] for each in found})
+    ladder = [next(each for each in found if each.model.sizes[0] == n) for n in sizes]
+    starts = [
+        Start(e.model, Recipe(delays=e.delays, length=length, loaded=feedback)) for e in ladder
+    ]
+    # What the paths took for an integrator is tried first, and what is known to be one always is.
+    known = tuple(sorted(map(data.signals.outputs.index, set(options.integrating))))
+    seen = paths.integrators if length == data.everything.longest else known
+    starts = [
+        Start(integrating(model, data, levels) if levels else model, recipe)
+        for levels in dict.fromkeys([seen, known])
+        for model, recipe in starts
+    ]
     return Search(validator, options, starts)
 
 
@@ -184,19 +192,22 @@ def _best_linear(search: Search) -> Candidate:
     """It also narrows the search's starts to those that are worth a nonlinear try."""
     best = search.climb(search.fitted(search.built_on(search.starts[0], None)), LINEAR_MOVES)
     size, instant = best.model.sizes[0], fenode(best.model).feedthrough
-    alike = [each for each in search.tried if fenode(each.model).feedthrough == instant]
-    by_size = {each.model.sizes[0]: each for each in sorted(alike, key=lambda each: -each.error)}
+    levels = best.model.equations.integrators
+    by_size = {
+        each.model.sizes[0]: each
+        for each in sorted(search.tried, key=lambda each: -each.error)
+        if (fenode(each.model).feedthrough, each.model.equations.integrators) == (instant, levels)
+    }
     search.starts = [
         Start(each.model if instant else start.model, start.recipe)
         for start in search.starts
-        if (each := by_size.get(n := start.model.sizes[0]))
+        if start.model.equations.integrators == levels
+        and (each := by_size.get(n := start.model.sizes[0]))
         and n <= size + 1
         and (n >= size or each.error < _HOPELESS * best.error)
     ]
     excursion = max(map(search.validator.stress.excursion, best.members))
     search.validator.furthest = _STRAYING * max(excursion, 1.0)
-    is_mild = not search.validator.feedback and score(best.errors.rms, best.model) < LOST / 2
-    search.validator.settles = is_mild and poles(best.model).real.max() < -1e-9 / best.model.dt
     return best
 
 

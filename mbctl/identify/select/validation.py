@@ -25,6 +25,7 @@ from mbctl.system.rollout import Run
 
 _BLOCKS = 16  # of held-out rows, over which two candidates are compared
 _AHEAD = 50  # rows; the horizon that MPC has by default
+_DOUBT = 0.5  # standard errors
 _LEAST_GAIN = 0.01  # of the error
 _WORKER_START = 3.0  # in `effort`: a search this short is over before other processes are ready
 
@@ -59,7 +60,7 @@ class Candidate:
     recipe: Recipe
     errors: Errors  # of free runs
     foreseen: Errors  # of predictions as far ahead as the `Validator` looks
-    doubt: Floats  # how far the members disagree on what other inputs would have done
+    scatter: Floats  # how far the members disagree on what other inputs would have done
     free_runs_count: bool
     wild: bool = False  # it blew up under stress, or is unstable where the plant is not
 
@@ -69,34 +70,37 @@ class Candidate:
 
     @cached_property
     def error(self) -> float:
-        return np.inf if self.wild else self._error_in(slice(None), self.doubt)
+        return np.inf if self.wild else self._error_in(slice(None), self.scatter)
 
     @property
     def boldness(self) -> tuple[int, int]:
         """Polynomials extrapolate worse than networks, and a large model worse than a small."""
         equations, recipe = self.model.equations, self.recipe
         unknowns = free_unknowns(self.model, recipe.delays, recipe.free).sum() + recipe.delays.lead
+        unknowns -= equations.states * len(equations.integrators)
         return equations.degree if isinstance(equations, FeNode) else 1, int(unknowns)
 
-    def beats(self, other: Candidate, doubts: float | None = None) -> bool:
-        """The one rule: it must lower the error, and by a number of standard errors, its `doubts`.
+    def beats(self, other: Candidate, doubt: float | None = None) -> bool:
+        """The one rule: it must lower the error, and by `doubt` standard errors of that gain.
 
-        That is 1 for a model that is bolder or is trained another way, and otherwise 0.
+        By default only a model that is bolder, or is trained another way, is doubted at all.
         """
-        if doubts is None:
-            doubts = self.boldness > other.boldness or self.recipe.loaded != other.recipe.loaded
+        if doubt is None:
+            differs = self.boldness > other.boldness or self.recipe.loaded != other.recipe.loaded
+            doubt = _DOUBT * differs
         with np.errstate(all="ignore"):
             gain = np.log(np.divide(other.error, self.error))
-            if not (doubts and _LEAST_GAIN < gain < np.inf):
+            if not (doubt and _LEAST_GAIN < gain < np.inf):
                 return bool(gain > _LEAST_GAIN)
-            blocks = np.array_split(np.flatnonzero(self.errors.age >= 0), _BLOCKS)
-            gains = np.log([np.divide(other._error_in(r), self._error_in(r)) for r in blocks])
-        gains = gains[np.isfinite(gains)]
-        return len(gains) > 1 and bool(gains.mean() > doubts * gains.std() / len(gains) ** 0.5)
+            # The jackknife: the gain without each block of rows in turn.
+            scored = np.flatnonzero(self.errors.age >= 0)
+            rests = (np.setdiff1d(scored, each, True) for each in np.array_split(scored, _BLOCKS))
+            gains = np.log([np.divide(other._error_in(r), self._error_in(r)) for r in rests])
+            return bool(gain > _LEAST_GAIN + doubt * gains.std() * (_BLOCKS - 1) ** 0.5)
 
-    def _error_in(self, rows: np.ndarray | slice, doubt: Floats | float = 0.0) -> float:
+    def _error_in(self, rows: np.ndarray | slice, scatter: Floats | float = 0.0) -> float:
         near, far = (replace(e, values=e.values[rows]).rms for e in (self.foreseen, self.errors))
-        both = np.sqrt(near * np.hypot(far, doubt)) if self.free_runs_count else near
+        both = np.sqrt(near * np.hypot(far, scatter)) if self.free_runs_count else near
         return score(both, self.model)
 
 
@@ -140,39 +144,39 @@ class Validator:
         models, errors, excursions, efforts = zip(*results, strict=True)
         self.spent += sum(efforts)
         # A plant that integrates is logged under feedback, so held-out rows repeat the rest.
-        doubt = np.zeros(models[0].sizes[2])
+        scatter = np.zeros(models[0].sizes[2])
         if getattr(models[0].equations, "integrators", ()):
-            doubt = disagreement([self.stress.answer(model) for model in models])
+            scatter = disagreement([self.stress.answer(model) for model in models])
         candidate = self.candidate(list(models), recipe, Errors.joined(list(errors)))
-        wild = max(excursions) > self.furthest
-        if (
-            self.settles
-        ):  # a controller works there, and would fight an instability that is not real
-            wild |= np.median([OperatingPoint.of(m, self.data).rates.max() for m in models]) > 0
-        return replace(candidate, doubt=doubt, wild=bool(wild))
+        wild = max(excursions) > self.furthest or np.mean([*map(self.is_unstable, models)]) >= 0.5
+        return replace(candidate, scatter=scatter, wild=bool(wild))
+
+    def is_unstable(self, model: Model) -> bool:
+        """At the usual point of a plant that `settles`. A controller would fight that in vain."""
+        return self.settles and OperatingPoint.of(model, self.data).rates.max() > 1e-9
 
     def candidate(self, members: list[Model], recipe: Recipe, errors: Errors) -> Candidate:
         foreseen = errors.foreseen(self.data, 1 if self.feedback else _AHEAD)
-        doubt = np.zeros(errors.values.shape[1])
+        scatter = np.zeros(errors.values.shape[1])
         return Candidate(
             members=members,
             recipe=recipe,
             errors=errors,
             foreseen=foreseen,
-            doubt=doubt,
+            scatter=scatter,
             free_runs_count=not self.feedback,
         )
 
     def along(self, members: Sequence[Model], recipe: Recipe, decays: Sequence[float]) -> Candidate:
-        """Loosen the weight decay step by step, and keep the best step on held-out rows."""
-        path: list[Candidate] = []
-        for decay in decays:
-            path.append(self.trained(members, replace(recipe, decay=decay)))
-            members, best = path[-1].members, min(path[:-2], key=_error, default=None)
-            stalled = best is not None and not any(each.beats(best) for each in path[-2:])
-            if (stalled and decay < 0.1) or self.spent > 1.2 * self.budget:
+        """Loosen the weight decay step by step, for as long as that beats the best so far."""
+        best, idle = self.trained(members, replace(recipe, decay=decays[0])), 0
+        last = best
+        for decay in decays[1:]:
+            if (idle >= 2 and last.recipe.decay < 0.1) or self.spent > 1.2 * self.budget:
                 break
-        return min(path, key=_error)
+            last = self.trained(last.members, replace(recipe, decay=decay))
+            best, idle = (last, 0) if last.beats(best, doubt=1.0) or best.wild else (best, idle + 1)
+        return best
 
 
 def starting_workers(data: Data, jobs: int) -> AbstractContextManager[None]:
@@ -190,10 +194,6 @@ def _folds(data: Data, thorough: bool) -> list[Fold]:
     if thorough and readings >= 200 and max(readings, len(data.timeline)) < 2500:
         return data.folds(8)
     return data.folds(4)[:: 1 if readings < 6000 else 2]
-
-
-def _error(candidate: Candidate) -> float:
-    return candidate.error
 
 
 def _train_fold(
