@@ -11,6 +11,8 @@ import pandas as pd
 from scipy.optimize import least_squares
 from scipy.signal import fftconvolve, lfilter
 
+import mbctl
+
 KINDS = {
     "clean": "a step test with white sensor noise",
     "drift": "the same with slow unmeasured drift",
@@ -172,3 +174,30 @@ def told(case):
         ]
         errors(min(fits, key=lambda fit: fit.cost).x)
     return case.responses(paths=found)
+
+
+def step_responses(model, case):
+    """A model's, as `Case.responses` has them: by free runs with a step of 0.5, and without."""
+    n, warmup = len(case.paths), 60
+
+    def run(step):
+        u = np.r_[np.zeros((warmup, n + 1)), np.tile(step, (SPAN, 1))]
+        y = np.r_[np.zeros((warmup, n)), np.full((SPAN, n), np.nan)]
+        log = mbctl.read_log(case.frame(u, y), as_is=True, **case.roles)
+        predicted = model.simulate(log, warmup=warmup).to_frame()[case.roles["outputs"]]
+        return predicted.to_numpy()[warmup:] / case.scale[n + 1 :]
+
+    still = run(np.zeros(n + 1))
+    return np.stack([2 * (run(step) - still) for step in 0.5 * np.eye(n + 1)], -1)
+
+
+def covered(model, case):
+    """For each path, whether its interval holds the true gain."""
+    held = []
+    for each in model.report.responses:
+        i, j = int(each.output[1:]), case.names.index(each.driver)
+        gain = case.paths[i, j, GAIN] * case.scale[case.names.index(each.output)] / case.scale[j]
+        gain /= 50 * DT if case.kind == "level" and i == 0 else 1
+        low, high = each.gain_interval or (np.nan, np.nan)
+        held.append(bool(low <= gain <= high))
+    return held

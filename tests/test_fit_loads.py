@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from plants import as_log, steps
-from process_plants import DT, SPAN, draw, told
+from process_plants import DT, covered, draw, step_responses, told
 from scipy.signal import lfilter
 
 import mbctl
@@ -21,22 +21,6 @@ def fitted(kind, seed):
     return case, fit(mbctl.read_log(case.frame(), **case.roles))
 
 
-def step_responses(model, case):
-    """(rows, outputs, drivers) in the case's scaled signals, from the exported linear model."""
-    a, b, c, d, _ = (
-        model.linearise(explore=True) if not model.equations.integrators else held(model)
-    )
-    x, rows = np.zeros(b.shape), []
-    for _ in range(SPAN):
-        rows.append(c @ x + d)
-        x = a @ x + b
-    return np.array(rows) * case.scale[: b.shape[1]] / case.scale[b.shape[1] :, None]
-
-
-def held(model):
-    return model.linearise({"y0": float(model.output_spread.centre[0])}, explore=True)
-
-
 @pytest.mark.parametrize("kind", TELLING)
 def test_the_fit_is_near_one_that_was_told_the_structure(kind):
     cases = [fitted(kind, seed) for seed in range(3)]
@@ -46,14 +30,8 @@ def test_the_fit_is_near_one_that_was_told_the_structure(kind):
 
 
 def test_the_intervals_hold_the_true_gains():
-    held_in = []
-    for case, model in (fitted(kind, seed) for kind in TELLING for seed in range(3)):
-        for each in model.report.responses:
-            i, j = int(each.output[1:]), case.names.index(each.driver)
-            gain = case.paths[i, j, 0] * case.scale[case.names.index(each.output)] / case.scale[j]
-            gain /= 50 * DT if case.kind == "level" and i == 0 else 1
-            held_in.append(each.gain_interval[0] <= gain <= each.gain_interval[1])
-    assert 0.88 <= np.mean(held_in) < 1
+    cases = (fitted(kind, seed) for kind in TELLING for seed in range(3))
+    assert 0.88 <= np.mean([held for case, model in cases for held in covered(model, case)]) < 1
 
 
 def test_each_path_has_its_own_dead_time_or_is_zero():
@@ -83,14 +61,14 @@ def step_test(seed, rows=1000, *, drift=0.0, actuator=lambda u: u):
     return pd.DataFrame({"time": np.arange(rows), "u0": u, "y0": y})
 
 
-def under_pi(seed, rows, swing, plant=lambda u: 2 * u):
+def under_pi(seed, rows, swing, plant=lambda u: 2 * u, limits=(0, 100)):
     rng, pole = np.random.default_rng(seed), np.exp(-0.1)
     x, integral, load, found = 100.0, 50.0, 0.0, []
     for k in range(rows):
         load, y = 0.99 * load + 0.4 * rng.normal(), 20 + x + 0.1 * rng.normal()
         error = 120 + swing * np.sign(np.sin(k / 40)) - y
-        integral += 0.06 * error
-        found.append((k, integral + 0.5 * error, y))
+        integral = np.clip(integral + 0.06 * error, *limits)
+        found.append((k, np.clip(integral + 0.5 * error, *limits), y))
         x = pole * x + (1 - pole) * (plant(found[-1][1]) + load)
     return pd.DataFrame(found, columns=["time", "u0", "y0"]).round(2)
 
@@ -116,6 +94,23 @@ def test_the_size_of_a_load_is_learned_and_quickens_the_estimator():
 @pytest.mark.parametrize(("seed", "rows", "every"), [(4, 3000, 5), (1, 600, 1)])
 def test_the_inverse_of_the_controller_is_not_taken_for_the_plant(seed, rows, every):
     assert fit(as_log(under_pi(seed, rows, swing=0)[::every])).report.trust == "no"
+
+
+@pytest.mark.parametrize("logged", [lambda u: (u / 0.3).round() * 0.3, lambda u: u])
+def test_a_controller_is_known_through_rounding_and_limits(logged):
+    frame = under_pi(2, 1200, swing=0, limits=(48.5, 51.5))
+    report = fit(as_log(frame.assign(u0=logged(frame.u0)))).report
+    assert report.trust == "no" and "under feedback" in report.verdict
+
+
+@pytest.mark.parametrize(
+    "follow", [lambda u: lfilter([0.3], [1, -0.7], u - 50), lambda u: np.r_[u[:3], u[:-3]]]
+)
+def test_ratio_control_is_known_through_a_lag_or_a_dead_time(follow):
+    frame = step_test(0, drift=0.1)
+    frame["u1"] = 0.8 * follow(frame.u0.to_numpy())
+    report = fit(as_log(frame), degree=1, hidden=0).report
+    assert report.trust == "no" and "move together" in report.verdict
 
 
 def first_order(**parameters):
@@ -169,9 +164,16 @@ def test_what_is_known_is_kept():
     assert exact.report.responses[0].gain == pytest.approx(2.1, rel=1e-3)
 
 
-def test_a_known_sign_that_the_log_contradicts_is_not_trusted():
-    model = fit(as_log(step_test(0)), known={("u0", "y0"): {"sign": -1}}, degree=1, hidden=0)
-    assert model.report.responses[0].gain <= 0 and model.report.trust != "yes"
+@pytest.mark.parametrize("facts", [{"sign": -1}, {"lags": [40]}, {"gain": 0}])
+def test_what_is_known_wrongly_is_named(facts):
+    report = fit(as_log(step_test(0)), degree=1, hidden=0, known={("u0", "y0"): facts}).report
+    assert report.trust != "yes" and "contradicts what is known" in report.warnings[0]
+
+
+def test_an_output_that_is_wrongly_said_to_integrate_gets_no_ramp():
+    model = fit(as_log(step_test(0)), degree=1, hidden=0, integrating=["y0"])
+    assert model.report.responses[0].gain == pytest.approx(0, abs=1e-3)
+    assert mbctl.evaluate(model, as_log(step_test(1))).rmse["y0"] < 0.3
 
 
 def test_an_output_that_is_said_to_integrate_does(command):

@@ -276,7 +276,7 @@ def _copied(**options: Mapping[str, Any] | None) -> dict[str, Any]:
 def _sampled(model: Model, dt: float, explore: bool) -> Sampled:
     if model.report.trust == "no" and not explore:
         raise InputError(
-            f"this model is not fit for control. {model.report.verdict} "
+            f"the model's trust is 'no'. {model.report.verdict} "
             "To use it all the same, as on a simulator, pass explore=True"
         )
     return (Sampled if explore or model.equations.extrapolates else Continued)(model, dt)

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import lstsq
+from scipy.ndimage import uniform_filter1d
 from scipy.optimize import minimize_scalar
 
 from mbctl.arrays import Bools, Floats
@@ -15,12 +16,12 @@ from mbctl.system.timeline import held
 
 _ROWS = 8000
 _LAGS = 4
-_OWN_LAGS, _MOST_PAST = (
-    32,
-    300,
-)  # with fewer, an output tells of a multisine's past, and so its future
-_FEEDBACK = 0.1  # of what the drivers' past leaves open in an input, explained by the outputs' past
-_SUSPECT, _LAW = 0.3, 0.9  # of the same, explained with the outputs of the same row
+_OWN_LAGS = 32  # with fewer, an output tells of a multisine's past, and so its future
+_MOST_PAST = 300
+# Shares of what the drivers' past leaves open in an input. The outputs' past explains the first,
+# and with the outputs of the same row, the second makes a law and the third leaves nothing else.
+_GRANGER, _LAW, _BLIND = 0.03, 0.3, 0.94
+_OFTEN = 0.3  # of the rows
 _REMEMBERS = 0.7  # of an input's variance, left open by the drivers' past
 _NEARLY_ALL = 0.98  # of a variance
 _WINDOWS = np.unique(np.geomspace(1, 257, 22).round().astype(int))
@@ -32,9 +33,8 @@ class Excitation:
 
     feedback: Bools  # an input that answers the outputs
     blind: Bools  # and does nothing else
-    suspect: Bools  # an input that either answers an output within the row, or is answered by one
     sine: Bools  # an input that is a single sine
-    together: tuple[tuple[int, ...], ...]  # groups of drivers of which each follows from the rest
+    together: dict[tuple[int, ...], float]  # drivers, and the share of one that the rest explain
 
     @classmethod
     def of(cls, data: Data, *, feedthrough: bool = False) -> Excitation:
@@ -47,8 +47,7 @@ class Excitation:
         sine = [wanted and _is_one_sine(data, j) for j, wanted in enumerate(inputs)]
         return cls(
             feedback=granger & inputs | law,
-            blind=law & (wholly > _NEARLY_ALL),
-            suspect=same_row > _SUSPECT,
+            blind=law & (wholly > _BLIND),
             sine=np.array(sine, bool),
             together=_together(data),
         )
@@ -70,45 +69,51 @@ def unexplained(columns: Floats, targets: Floats) -> Floats:
 
 
 def _feedback(data: Data) -> tuple[Bools, Floats, Floats]:
-    """Whether earlier outputs predict each driver; and what share of it those of the same row do.
-
-    The first share leaves out the rows that are predicted worst, and the second does not.
+    """Whether earlier outputs predict each driver, and the two shares of it that a law explains.
 
     This is asked of the data, since a model that has inverted the controller leaves no residual.
     Earlier rows make Granger's test. A controller that nothing else excites fails that test,
     because its own past holds all that the outputs' does. It shows in the same row, as an instant
-    plant would. But it moves at most rows and remembers, which steps and white noise do not.
+    plant would. But it moves often and remembers, which steps and white noise do not.
     """
     u, y, age = data.scaled.drivers, np.nan_to_num(held(data.scaled.outputs)), data.timeline.age
-    granger, (same_row, wholly) = np.zeros(u.shape[1], bool), np.zeros((2, u.shape[1]))
-    rows = np.flatnonzero(
-        (age >= min(_OWN_LAGS, data.everything.longest // 4)) & (np.roll(age, -1) > 0)
-    )
-    own = np.column_stack([np.ones(len(u)), past(u, min(len(rows) // 5, _MOST_PAST), _OWN_LAGS)])[
-        rows
-    ]
+    granger, shares = np.zeros(u.shape[1], bool), np.zeros((2, u.shape[1]))
+    begun = age >= min(_OWN_LAGS, data.everything.longest // 4)
+    rows = np.flatnonzero(begun & (np.roll(age, -1) > 0))
+    own = np.c_[np.ones(len(u)), past(u, min(len(rows) // 5, _MOST_PAST), _OWN_LAGS)][rows]
     earlier = past(y, _LAGS * y.shape[1])[rows]
-    if len(rows) < 3 * (own.shape[1] + earlier.shape[1] + y.shape[1]):
-        return granger, same_row, wholly
-    by_chance = (3 * earlier.shape[1] + 25) / (len(rows) - own.shape[1])
+    fewest = 3 * (own.shape[1] + earlier.shape[1] + y.shape[1])
+    if len(rows) < fewest:
+        return granger, shares[0], shares[1]
+    by_chance = (3 * earlier.shape[1] + 40) / (len(rows) - own.shape[1])
     left = unexplained(own, np.hstack([u[rows], earlier, y[rows]]))
     moves, outputs = np.split(left, [u.shape[1]], 1)
-    for j, move in enumerate(moves.T):
-        if np.mean(move**2) > 1e-12:
-            granger[j] = _share(outputs[:, : earlier.shape[1]], move) > max(_FEEDBACK, by_chance)
-            changes = np.abs(u[rows, j] - u[rows - 1, j])
-            if np.median(changes) and np.mean(move**2) < _REMEMBERS * u[rows, j].var():
-                # A few steps of the set point can outweigh all that the controller does between.
-                calm = _calm(own, outputs, u[rows, j])
-                rest = unexplained(own[calm], np.c_[move, outputs][calm])
-                same_row[j] = _share(rest[:, 1:], rest[:, 0]) - by_chance / 4
-                wholly[j] = _share(outputs, move)
-    return granger, same_row, wholly
+    for j in np.flatnonzero(np.mean(moves**2, 0) > 1e-12):
+        move, level = moves[:, j], u[rows, j]
+        granger[j] = _share(outputs[:, : earlier.shape[1]], move) > max(_GRANGER, by_chance)
+        within = (level > level.min()) & (level < level.max())  # a law ends at the input's limits
+        is_often = within.sum() >= fewest * 2 / 3 and _moves_often((level - u[rows - 1, j])[within])
+        if is_often and np.mean(move**2) < _REMEMBERS * level.var():
+            shares[:, j] = _law(own[within], outputs[within], move[within]) - by_chance / 4
+    return granger, shares[0], shares[1]
 
 
-def _calm(own: Floats, outputs: Floats, target: Floats) -> Bools:
-    misses = np.abs(unexplained(np.c_[own, outputs], target))
-    return np.asarray(misses <= np.quantile(misses, 0.95))
+def _moves_often(changes: Floats) -> bool:
+    """A change of one last digit stands for the several smaller ones that rounding hid."""
+    sizes = np.abs(changes[changes != 0])
+    last_digit = sizes < 1.5 * sizes.min(initial=np.inf)
+    return bool(np.where(last_digit, 3, 1).sum() > _OFTEN * len(changes))
+
+
+def _law(own: Floats, outputs: Floats, move: Floats) -> Floats:
+    """The share of `move` that `outputs` explain beyond `own`: in the calmer rows, and in all.
+
+    A few steps of the set point can outweigh all that the controller does between them.
+    """
+    misses = np.abs(unexplained(np.c_[own, outputs], move))
+    choices = misses <= np.quantile(misses, 0.95), slice(None)
+    rests = (unexplained(own[rows], np.c_[move, outputs][rows]) for rows in choices)
+    return np.array([_share(rest[:, 1:], rest[:, 0]) for rest in rests])
 
 
 def _share(columns: Floats, target: Floats) -> float:
@@ -137,12 +142,26 @@ def _is_one_sine(data: Data, driver: int) -> bool:
     return bool(left(best.x, episodes) < (1 - _NEARLY_ALL) * whole)
 
 
-def _together(data: Data) -> tuple[tuple[int, ...], ...]:
-    moved, groups = np.flatnonzero(data.moved), list[tuple[int, ...]]()
+def _together(data: Data) -> dict[tuple[int, ...], float]:
+    """A driver may follow the others late or through a lag, as under ratio control."""
+    moved, groups = np.flatnonzero(data.moved), dict[tuple[int, ...], float]()
     u = data.scaled.drivers - data.scaled.drivers.mean(0)
-    for j in moved.tolist() if len(moved) > 1 else ():
-        others = moved[moved != j]
-        if not any(j in group for group in groups) and _share(u[:, others], u[:, j]) > _NEARLY_ALL:
-            sizes = np.abs(np.linalg.lstsq(u[:, others], u[:, j], rcond=1e-9)[0])
-            groups.append(tuple(sorted([j, *others[sizes > 0.2 * sizes.max()].tolist()])))
-    return tuple(groups)
+    lags = int(np.clip(min(len(u) // 20, _MOST_PAST) // max(len(moved), 1), 0, _OWN_LAGS // 2))
+    u = uniform_filter1d(u, lags + 1, 0)  # the noise of a meter does not set two flows apart
+    rows = np.flatnonzero(data.timeline.age >= min(lags, data.everything.longest // 4))
+    recent = np.stack([u[np.maximum(rows - lag, 0)] for lag in range(lags + 1)], 2)
+
+    def share(j: int, others: list[int]) -> float:
+        return _share(recent[:, others].reshape(len(rows), -1), u[rows, j]) if others else 0.0
+
+    rest = {j: [k for k in moved.tolist() if k != j] for j in moved.tolist()}
+    shares = {j: share(j, others) for j, others in rest.items()}
+    # A follower is explained better than its leader, so it speaks for its group.
+    for j in sorted(shares, key=shares.__getitem__, reverse=True):
+        others = rest[j]
+        if not any(j in group for group in groups) and shares[j] > _NEARLY_ALL:
+            for k in list(others):
+                fewer = [each for each in others if each != k]
+                others = fewer if share(j, fewer) > _NEARLY_ALL else others
+            groups[tuple(sorted([j, *others]))] = share(j, others)
+    return groups

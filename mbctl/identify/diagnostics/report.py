@@ -15,7 +15,7 @@ from mbctl.identify.prepare.data import Data
 from mbctl.models.fenode import FeNode
 from mbctl.models.model import Model
 from mbctl.models.physical import Physical
-from mbctl.models.report import FitReport
+from mbctl.models.report import FitReport, Trust
 from mbctl.wording import duration
 
 _ROWS = 20_000
@@ -33,10 +33,10 @@ def described(fitted: Fitted, data: Data, excitation: Excitation, known: Known) 
     steps = step_curves(model, point, data)
     steps = steps.with_deviations(fitted.deviations(point, steps.knots))
     responses = steps.responses()
-    doubts = *fitted.warnings, *contradictions(known, model, responses)
+    doubts = fitted.warnings or tuple(contradictions(known, model, responses))
     found = [Concern("doubtful", text) for text in doubts]
     found += concerns(fitted.scored, excitation, steps, errors)
-    found.sort(key=lambda each: each.trust != "no")
+    trust: Trust = "no" if any(e.trust == "no" for e in found) else "doubtful" if found else "yes"
 
     choices = _choices(model) | fitted.choices
     if excitation.feedback.any():
@@ -47,7 +47,7 @@ def described(fitted: Fitted, data: Data, excitation: Excitation, known: Known) 
     values = np.hstack([data.timeline.drivers, data.timeline.outputs]).T
     report = FitReport(
         verdict=_verdict(found),
-        trust=found[0].trust if found else "yes",
+        trust=trust,
         choices=choices,
         rmse={name: float(errors.rms[i]) for name, i in scored.items()},
         linear_rmse={name: float(fitted.linear_errors.rms[i]) for name, i in scored.items()},
@@ -69,8 +69,8 @@ def described(fitted: Fitted, data: Data, excitation: Excitation, known: Known) 
 def _verdict(found: list[Concern]) -> str:
     if not found:
         return "The log tells the plant well enough to control it within the range of the data."
-    if found[0].trust == "no":
-        return f"Do not control with this model. {found[0].text}"
+    if grave := [each for each in found if each.trust == "no"]:
+        return f"Do not control with this model. {grave[0].text}"
     return "Read the warnings before you control with this model."
 
 

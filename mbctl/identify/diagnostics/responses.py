@@ -101,7 +101,7 @@ class Steps:
         kind, gain, time_constant, dead_time = (
             ("no effect", 0.0, None, None)
             if negligible
-            else _read_off(time, curve, self.may_integrate)
+            else _read_off(time, curve, self.may_integrate, i in model.equations.integrators)
         )
         interval, widths = None, INTERVAL * self.deviations[:, i, j]
         if gain is not None:
@@ -155,13 +155,13 @@ def step_curves(model: Model, point: OperatingPoint, data: Data) -> Steps:
 
 
 def _read_off(
-    time: Floats, curve: Floats, may_integrate: bool
+    time: Floats, curve: Floats, may_integrate: bool, integrates: bool
 ) -> tuple[str, float | None, float | None, float | None]:
     """The kind of response, its gain, its time constant and its dead time."""
     if not np.isfinite(curve).all():
         return "does not settle", None, None, None
     tail, peak = curve[-len(curve) // 5 :], np.abs(curve).max()
-    if np.ptp(tail) < 0.05 * peak:
+    if np.ptp(tail) < 0.05 * peak and not integrates:
         gain = float(curve[-1])
         if abs(gain) < 0.1 * peak:
             return "settles", gain, None, None
@@ -174,7 +174,7 @@ def _read_off(
     half = slice(len(curve) // 2, None)
     slope, start = np.polyfit(time[half], curve[half], 1)
     is_straight = np.abs(curve[half] - slope * time[half] - start).max() < 0.03 * peak
-    if may_integrate and is_straight and slope * curve[-1] > 0:
+    if may_integrate and is_straight and (integrates or slope * curve[-1] > 0):
         return "integrates", float(slope), None, max(float(-start / slope), 0.0)
     return "does not settle", None, None, None
 

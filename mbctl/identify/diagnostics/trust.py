@@ -16,6 +16,7 @@ from mbctl.wording import percent
 # Half-widths of the 95 % band about an output's step responses, as shares of their size.
 _DOUBTFUL, _UNTOLD = 0.28, 1.0
 _HARDLY_BETTER = 0.9  # of the error of holding the last reading
+_INSEPARABLE = 0.997  # of a driver's variance; the bands then rest on the paths' assumed form
 _TURNS = (2 * np.pi, 360.0)
 
 
@@ -26,10 +27,12 @@ class Concern(NamedTuple):
 
 def concerns(data: Data, excitation: Excitation, steps: Steps, errors: Errors) -> list[Concern]:
     """`errors` are held-out free runs' on `data`'s timeline."""
+    shares = _against_holding(data, errors)
     return [
         *_wrapping(data),
-        *_untold(data, excitation, steps),
-        *_no_better_than_holding(data, errors),
+        *_untold(data, excitation, steps, predicts_little=bool((shares > _HARDLY_BETTER).all())),
+        *_no_better_than_holding(data, shares),
+        *_diverging(errors),
         *_unmoved(data),
     ]
 
@@ -62,7 +65,9 @@ def _doubts(steps: Steps) -> tuple[Floats, Floats]:
         return np.where(against > 1e-6, INTERVAL * widths / against, np.nan), sizes
 
 
-def _untold(data: Data, excitation: Excitation, steps: Steps) -> Iterator[Concern]:
+def _untold(
+    data: Data, excitation: Excitation, steps: Steps, *, predicts_little: bool
+) -> Iterator[Concern]:
     """The bands decide. The inputs' own history names the cause, and settles the plainest cases."""
     names, inputs = data.signals.drivers, len(data.signals.inputs)
     doubts, sizes = _doubts(steps)
@@ -78,10 +83,8 @@ def _untold(data: Data, excitation: Excitation, steps: Steps) -> Iterator[Concer
             f"{names[j]!r} is a single sine, which shows the plant at one frequency only. Record "
             "steps of it, with holds of several lengths.",
         )
-    # A controller's inverse is a plant that gives most of its answer at once.
-    at_once = (np.abs(steps.curves[0]) > np.abs(steps.curves).max(0) / 2).any(0)
-    untold = excitation.feedback & ~(best < _UNTOLD) | excitation.suspect & at_once
-    for j in np.flatnonzero(excitation.blind | untold).tolist():
+    untold = excitation.blind | excitation.feedback & (predicts_little | ~(best < _UNTOLD))
+    for j in np.flatnonzero(untold).tolist():
         said = True
         yield Concern(
             "no",
@@ -89,8 +92,8 @@ def _untold(data: Data, excitation: Excitation, steps: Steps) -> Iterator[Concer
             "outputs, so it cannot tell the plant from the controller. Record steps of the set "
             f"point, or of {names[j]!r} in manual.",
         )
-    for group in excitation.together:
-        if not (best[list(group)] < _DOUBTFUL).all():
+    for group, share in excitation.together.items():
+        if share > _INSEPARABLE or not (best[list(group)] < _DOUBTFUL).all():
             said = True
             yield Concern(
                 "no" if min(group) < inputs else "doubtful",
@@ -110,17 +113,17 @@ def _untold(data: Data, excitation: Excitation, steps: Steps) -> Iterator[Concer
     for i in np.flatnonzero(totals > _DOUBTFUL):
         j = int(np.nanargmax(doubts[i]))
         moved = "the set point" if excitation.feedback[j] else repr(names[j])
-        size = percent(totals[i]) if totals[i] < 2 else "well over all"
+        size = f"{percent(totals[i])} of" if totals[i] < 1 else "more than"
         yield Concern(
             "no" if j < inputs and best[j] > _UNTOLD else "doubtful",
-            f"The step responses of {data.signals.outputs[i]!r} may be off by {size} of their "
+            f"The step responses of {data.signals.outputs[i]!r} may be off by {size} their "
             f"size, most of all that to {names[j]!r}. Record larger or longer steps of {moved}.",
         )
 
 
-def _no_better_than_holding(data: Data, errors: Errors) -> Iterator[Concern]:
-    """Over each span, the model's error in an output's change is set against that change itself."""
-    shares, scored = np.full(errors.values.shape[1], np.nan), False
+def _against_holding(data: Data, errors: Errors) -> Floats:
+    """By output: the least, over all spans, of the model's error in a change against the change."""
+    shares = np.full(errors.values.shape[1], np.nan)
     for i, (column, readings) in enumerate(
         zip(errors.values.T, data.timeline.outputs.T, strict=True)
     ):
@@ -133,8 +136,12 @@ def _no_better_than_holding(data: Data, errors: Errors) -> Iterator[Concern]:
                     np.mean((each[late] - each[early])[one_run] ** 2) if one_run.any() else np.nan
                     for each in (np.fmin(column, 1e100), readings)
                 )
-                shares[i], scored = np.fmin(shares[i], np.sqrt(missed / change)), True
-    if scored and not (shares < 1).any():
+                shares[i] = np.fmin(shares[i], np.sqrt(missed / change))
+    return shares
+
+
+def _no_better_than_holding(data: Data, shares: Floats) -> Iterator[Concern]:
+    if (shares >= 1).any() and not (shares < 1).any():
         yield Concern(
             "no",
             "At no horizon does the model predict better than holding the last reading. Look for "
@@ -146,6 +153,15 @@ def _no_better_than_holding(data: Data, errors: Errors) -> Iterator[Concern]:
             "doubtful",
             f"{data.signals.outputs[i]!r} is predicted hardly better than by holding its last "
             "reading. Look for an input or a disturbance that the log lacks.",
+        )
+
+
+def _diverging(errors: Errors) -> Iterator[Concern]:
+    if np.isinf(errors.values).any():
+        yield Concern(
+            "doubtful",
+            "A free run on held-out rows diverged, so trust the model for a few steps only. Record "
+            "more of the plant's range.",
         )
 
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from mbctl.identify.initialise.structure import recoordinated, reshaped, scaled_points
+from mbctl.identify.objectives.prediction import rms_by_output
 from mbctl.identify.prepare.data import Data
 from mbctl.identify.select.scoring import run_score
 from mbctl.identify.select.validation import Recipe, Validator
@@ -22,7 +23,8 @@ def with_ceiling(
 ) -> Model | None:
     """`linear` with a limit on its last hidden state, if some choice of that state gains by it.
 
-    A linear model leaves open which mix of states is the physical one, so several are tried.
+    A linear model leaves open which mix of states is the physical one, so several are tried: of
+    the hidden state, and the output that is fitted worst.
     """
     data, n = validator.data, linear.sizes[0]
     recipe = replace(recipe, decay=1e-3)
@@ -32,10 +34,10 @@ def with_ceiling(
 
     plain, effort = recipe.train(limited(linear), data, data.everything, _ITERATIONS)
     validator.spent += effort
-    jobs = []
+    misfit = rms_by_output(plain, plain.errors) / linear.output_spread.scale
+    jobs, worst = [], np.eye(n - 1)[np.nan_to_num(misfit).argmax()]
     for angle in 2 * np.pi * (np.arange(_STARTS) + 0.5) / _STARTS:
-        others = rng.normal(size=n - 1) if n > 2 else np.ones(1)
-        mix = np.append(np.cos(angle) * others / np.linalg.norm(others), np.sin(angle))
+        mix = np.append(np.cos(angle) * worst, np.sin(angle))
         start = limited(_with_last_state(linear, data, plain, mix), (n - 1, -np.inf, _LEVEL))
         jobs.append(partial(recipe.train, start, data, data.everything, _ITERATIONS))
     runs = []

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mbctl.identify.initialise.structure import (
+    fenode,
     linear_weights,
     recoordinated,
     reshaped,
@@ -38,3 +39,20 @@ def _apart_from(linear: Model, data: Data, level: int) -> Model:
     change[hidden, 0] = -moved.mean(0)
     change[hidden] /= moved.std(0)[:, None] + 1e-12
     return recoordinated(linear, data, change, points)
+
+
+def balanced(model: Model, data: Data) -> Model:
+    """With each integrator's mean load over the log in its constant term.
+
+    Prediction errors hardly see that mean, and a free run adds it up without end.
+    """
+    if not (levels := model.equations.integrators):
+        return model
+    run, parameters = begin(model, data, data.everything), model.parameters.copy()
+    readings, timeline, equations = run.readings, data.timeline, fenode(model)
+    age = timeline.time[readings.row] - timeline.time[readings.row - timeline.age[readings.row]]
+    for level in levels:
+        own = readings.output == level
+        drift = age[own] @ run.errors[own] / (age[own] @ age[own])
+        equations.weights(parameters)["readout"][level, 0] -= drift / equations.rate[level]
+    return model.with_numbers(parameters=parameters) if np.isfinite(parameters).all() else model

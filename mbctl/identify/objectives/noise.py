@@ -89,7 +89,9 @@ class NoiseFit:
 
         On an output that integrates, its lag is only how long it lasts.
         """
-        return self._upper - _QUICK * (np.arange(6) == LAG) * (noise.values[OFFSET] == -np.inf)
+        upper = self._upper.copy()
+        upper[LAG] -= 0.0 if np.isfinite(noise.values[OFFSET]) else _QUICK
+        return upper
 
     def whitening(self, noise: Noise) -> Whitening:
         return Whitening(self.times, noise.values, noise.shocks)

@@ -177,7 +177,8 @@ def refine(
         used = equations.weights(model.parameters)["readout"][:, : len(equations.terms)]
         equations.weights(marks)["readout"][:, : len(equations.terms)] = used
         free = marks != 0
-    size = free.sum()
+    if not (size := free.sum()):
+        return model, 0.0
     each_step = 1e-9 * len(scale) * (0.03 * size**2 + 6 * equations.substeps * len(free))
     if equations.hidden:
         enough = max(_DEAREST / each_step, 15 * size / len(scale))

@@ -23,7 +23,9 @@ from mbctl.identify.workers import run_all
 from mbctl.models.linear import Transfer, paths_model
 from mbctl.models.model import Model
 from mbctl.system.prediction import WARMUP
+from mbctl.wording import some
 
+_CONTRADICTED = 20.0  # of the criterion
 _WORTH_WORKERS = 150_000  # rows times paths: a smaller search is over before a worker is ready
 
 
@@ -67,6 +69,21 @@ class PathsFit:
         )
         return replace(other, rows=tuple(rows))
 
+    def doubts_what_is_known(self) -> tuple[str, ...]:
+        """A warning for each output that the log explains far better without what is known."""
+        options, warnings = self.options, []
+        free = replace(self, options=replace(options, known={}, integrating=()))
+        for i, name in enumerate(self.data.signals.outputs):
+            drivers = [repr(driver) for driver, output in options.known if output == name]
+            facts = [f"its path from {some(drivers)}"] * bool(drivers)
+            facts += ["that it integrates"] * (name in options.integrating)
+            if facts and self.rows[i].criterion > free._searched(i).criterion + _CONTRADICTED:
+                warnings.append(
+                    f"The log contradicts what is known of {name!r}: {' or '.join(facts)}. Check "
+                    "that, or fit without it."
+                )
+        return tuple(warnings)
+
     def calm(self) -> PathsFit:
         """With no shocks."""
         return replace(self, rows=tuple(self._fit(i).calm(row) for i, row in enumerate(self.rows)))
@@ -79,7 +96,7 @@ class PathsFit:
     def rms(self) -> Floats:
         """Of each output's free run, on the rows that it was fitted to."""
         errors = [self._fit(i).errors(row).std() for i, row in enumerate(self.rows)]
-        return np.array(errors) * self.data.output_spread.scale
+        return np.asarray(errors * self.data.output_spread.scale)
 
     @property
     def criterion(self) -> float:

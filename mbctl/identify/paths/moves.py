@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from mbctl.identify.objectives.noise import PRICE, Noise
-from mbctl.identify.objectives.whitening import FADING, INTENSITY, PACE
+from mbctl.identify.objectives.whitening import FADING, INTENSITY, PACE, START
 from mbctl.identify.objectives.whitening import LAG as LOAD_LAG
 from mbctl.identify.paths.response import DEAD, GAIN, LAG, LEAD, NONE, SECOND
 from mbctl.identify.paths.row import ABSENT, SHORTEST_LAG, Row, RowFit
@@ -86,6 +86,8 @@ def _loads(fit: RowFit, row: Row) -> Iterator[Row]:
 def _start(fit: RowFit, row: Row) -> Iterator[Row]:
     for noise in fit.noise.with_other_start(row.noise, row.typical_lag):
         yield replace(row, noise=noise)
+    if np.isfinite(row.noise.values[START]):
+        yield replace(row, at_rest=not row.at_rest)
 
 
 def _shocks(fit: RowFit, row: Row) -> Iterator[Row]:

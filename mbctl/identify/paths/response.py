@@ -18,15 +18,24 @@ NONE = -np.inf
 _NUDGE = 1e-6
 
 
-def respond(driver: Timeline, path: Floats, integrates: bool) -> Floats:
+def respond(driver: Timeline, path: Floats, integrates: bool, at_rest: bool = True) -> Floats:
     """(rows, 5): the response's derivatives in the path's numbers. `driver` has one column.
 
     The response is linear in the gain and the lead, so it is their two columns times them.
+    Each episode begins `at_rest` under its first driver, or else under a driver of 0.
     """
     arrived, shifts = driver.arrived(path[DEAD:])
     columns = np.empty((len(arrived), 5))
     _respond(
-        arrived, shifts, driver.step, driver.edges, path, integrates, np.empty((4, 7)), columns
+        arrived,
+        shifts,
+        driver.step,
+        driver.edges,
+        path,
+        integrates,
+        at_rest,
+        np.empty((4, 7)),
+        columns,
     )
     return columns
 
@@ -39,6 +48,7 @@ def _respond(
     edges: Ints,
     path: Floats,
     integrates: bool,
+    at_rest: bool,
     runs: Floats,
     columns: Floats,
 ) -> None:
@@ -50,8 +60,9 @@ def _respond(
     lag, second = np.exp(path[LAG]), np.exp(path[SECOND])
     for episode in range(len(edges) - 1):
         first = edges[episode]
+        start = arrived[first, 0] * at_rest
         for i in range(4):
-            runs[i, 4], runs[i, 5], runs[i, 6] = arrived[first, 0] * (i < 3), 0.0, 0.0
+            runs[i, 4], runs[i, 5], runs[i, 6] = start * (i < 3), 0.0, 0.0
         for k in range(first, edges[episode + 1]):
             renew, base = lag > 0 and abs(step[k] - last) > 1e-7, 0.0
             for i in range(4):
@@ -64,7 +75,7 @@ def _respond(
                 u = arrived[k, 0] if i < 3 else shifts[k, 0]
                 x, v = runs[i, 4] if lag > 0 else u, runs[i, 5]
                 if integrates:
-                    led = slow * (x - arrived[first, 0] * (i < 3))
+                    led = slow * (x - start * (i < 3))
                     held = runs[i, 6] - led - slow * v
                 else:
                     held, led = x, v * slow / quick if second > 0 else u - x

@@ -32,6 +32,7 @@ class Row:
     level: float
     integrates: bool
     noise: Noise
+    at_rest: bool = True  # as each episode begins; or else the paths are in mid-swing
     criterion: float = np.inf  # minus twice the log-likelihood, plus the price of the structure
 
     def with_path(self, driver: int, path: Floats) -> Row:
@@ -92,12 +93,12 @@ class RowFit:
         self._slow = np.log(self._age.max() + 1) + _SLOW
         self._columns = lru_cache(2 * len(self.drivers) + 8)(self._computed)
 
-    def columns(self, driver: int, path: Floats, integrates: bool) -> Floats:
-        """As `respond` gives them, at the readings."""
-        return self._columns(driver, path.tobytes(), integrates)
+    def columns(self, driver: int, path: Floats, row: Row) -> Floats:
+        """As `respond` gives them for a path of such a `row`, at the readings."""
+        return self._columns(driver, path.tobytes(), row.integrates, row.at_rest)
 
-    def _computed(self, driver: int, path: bytes, integrates: bool) -> Floats:
-        columns = respond(self.drivers[driver], np.frombuffer(path).copy(), integrates)
+    def _computed(self, driver: int, path: bytes, integrates: bool, at_rest: bool) -> Floats:
+        columns = respond(self.drivers[driver], np.frombuffer(path).copy(), integrates, at_rest)
         return np.asarray(columns if len(self.read) == len(columns) else columns[self.read])
 
     def level_column(self, row: Row) -> Floats:
@@ -107,7 +108,7 @@ class RowFit:
         """The free run less the readings."""
         errors = row.level * self.level_column(row) - self.readings
         for j in np.flatnonzero(row.present).tolist():
-            columns, path = self.columns(j, row.paths[j], row.integrates), row.paths[j]
+            columns, path = self.columns(j, row.paths[j], row), row.paths[j]
             errors += path[GAIN] * columns[:, GAIN] + path[LEAD] * columns[:, LEAD]
         return np.asarray(errors)
 
@@ -126,7 +127,7 @@ class RowFit:
     def jacobian(self, row: Row, free: Bools) -> Floats:
         """Of `errors`, in the paths' `free` numbers and then in the level."""
         parts = [
-            self.columns(j, row.paths[j], row.integrates)[:, free[j]]
+            self.columns(j, row.paths[j], row)[:, free[j]]
             for j in np.flatnonzero(free.any(1)).tolist()
         ]
         return np.column_stack([*parts, self.level_column(row)])
@@ -156,7 +157,7 @@ class RowFit:
             values, paths = np.frombuffer(key), row.paths.copy()
             paths[free] = values[:count]
             noise = row.noise.changed(dict(zip(noisy, values[count + 1 :], strict=True)))
-            at = Row(paths=paths, level=values[count], integrates=row.integrates, noise=noise)
+            at = replace(row, paths=paths, level=values[count], noise=noise)
             errors = self.errors(at)
             return at, errors, self.noise.residuals(noise, errors)
 

@@ -37,7 +37,7 @@ def scanned(fit: RowFit, row: Row, driver: int) -> Iterator[Row]:
         # The strongest match may have the wrong sign, in a plant that swings or under feedback.
         guesses += [path + np.eye(5)[DEAD] * k for k in {match.argmin(), match.argmax(), 0}]
     columns: Floats = whitening(
-        np.column_stack([fit.columns(driver, path, row.integrates)[:, GAIN] for path in guesses])
+        np.column_stack([fit.columns(driver, path, row)[:, GAIN] for path in guesses])
     )
     columns -= others @ (others.T @ columns)
     norms, matches = (columns**2).sum(0) + 1e-300, left @ columns
@@ -56,7 +56,7 @@ def with_earlier_dip(fit: RowFit, row: Row, driver: int) -> Row:
     best, least = path, np.inf
     for dead in np.unique(np.maximum(path[DEAD] - np.exp(path[LAG]) * _EARLIER, 0.3)):
         guess = np.r_[path[:DEAD], dead]
-        columns = whitening(fit.columns(driver, guess, row.integrates)[:, : LEAD + 1])
+        columns = whitening(fit.columns(driver, guess, row)[:, : LEAD + 1])
         guess[: LEAD + 1] = np.linalg.lstsq(columns, left)[0]
         if (misfit := np.sum((left - columns @ guess[: LEAD + 1]) ** 2)) < least:
             best, least = guess, misfit

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from mbctl.identify.initialise.integrator import balanced
 from mbctl.identify.initialise.structure import fenode, is_linear
 from mbctl.identify.objectives.training import Delays, effort
 from mbctl.identify.prepare.data import Data
@@ -109,10 +110,14 @@ def _on_whole_log(
     length = whole_log_length(recipe, searched, data)
     allowed = _EFFORT / 4 if timed_like else _EFFORT
     iterations = int(np.clip(allowed / effort(model, len(data.timeline), data.readings), 3, 30))
-    run = replace(recipe, length=length).train(model, data, data.everything, iterations)[0]
+    # The decay weighs against a mean, so the same prior is a smaller decay on more readings.
+    decay = recipe.decay * min(searched.readings * searched.dt / (data.readings * data.dt), 1.0)
+    run = replace(recipe, length=length, decay=decay).train(
+        model, data, data.everything, iterations
+    )[0]
     error = run_score(run)
     spread = Spread.of(run.states) if np.isfinite(error) else model.state_spread
-    return run.model.with_numbers(state_spread=spread), error
+    return balanced(run.model.with_numbers(state_spread=spread), data), error
 
 
 def _joined(models: list[Model]) -> Model:

@@ -144,7 +144,8 @@ def networks(search: Search, best: Candidate) -> Iterator[Proposal]:
 def _network_shapes(search: Search, start: Start, only: str = "") -> list[dict[str, Any]]:
     """An integrator adds up whatever a term gets wrong beyond the log, so its units are bounded."""
     options = search.options
-    hidden = (_UNITS,) if options.hidden is None else options.hidden
+    units = _UNITS * min(1 + sum(start.model.sizes[:2]) // _UNITS, 2)  # more for many variables
+    hidden = (units,) if options.hidden is None else options.hidden
     kinds = ["step"] if start.model.equations.integrators else [only] if only else ["kink", "step"]
     kinds = kinds if hidden and not options.structure_is_given else kinds[:1]
     kinds = kinds if hidden or options.demands_nonlinear or search.data.limits else []

@@ -11,6 +11,7 @@ import numpy as np
 
 from mbctl.arrays import Bools, Floats
 from mbctl.identify.diagnostics.responses import OperatingPoint
+from mbctl.identify.initialise.structure import fenode
 from mbctl.identify.objectives.training import Delays, begin, free_unknowns, train, weight_penalty
 from mbctl.identify.options import DECAYS
 from mbctl.identify.prepare.data import Data
@@ -83,11 +84,13 @@ class Candidate:
     def beats(self, other: Candidate, doubt: float | None = None) -> bool:
         """The one rule: it must lower the error, and by `doubt` standard errors of that gain.
 
-        By default only a model that is bolder, or is trained another way, is doubted at all.
+        By default only a model that is bolder, or is trained another way, is doubted at all. One
+        that gives up an integrator is doubted most: it can learn a repeated trajectory by heart.
         """
         if doubt is None:
             differs = self.boldness > other.boldness or self.recipe.loaded != other.recipe.loaded
-            doubt = _DOUBT * differs
+            settles = len(self.model.equations.integrators) < len(other.model.equations.integrators)
+            doubt = 2.0 if settles else _DOUBT * differs
         with np.errstate(all="ignore"):
             gain = np.log(np.divide(other.error, self.error))
             if not (doubt and _LEAST_GAIN < gain < np.inf):
@@ -170,12 +173,13 @@ class Validator:
     def along(self, members: Sequence[Model], recipe: Recipe, decays: Sequence[float]) -> Candidate:
         """Loosen the weight decay step by step, for as long as that beats the best so far."""
         best, idle = self.trained(members, replace(recipe, decay=decays[0])), 0
-        last = best
+        # A network's many weights can fit noise. A polynomial's few would only be shrunk by doubt.
+        last, doubt = best, 1.0 if fenode(members[0]).hidden else 0.0
         for decay in decays[1:]:
             if (idle >= 2 and last.recipe.decay < 0.1) or self.spent > 1.2 * self.budget:
                 break
             last = self.trained(last.members, replace(recipe, decay=decay))
-            best, idle = (last, 0) if last.beats(best, doubt=1.0) or best.wild else (best, idle + 1)
+            best, idle = (last, 0) if last.beats(best, doubt) or best.wild else (best, idle + 1)
         return best
 
 
