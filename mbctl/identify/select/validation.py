@@ -11,7 +11,6 @@ import numpy as np
 
 from mbctl.arrays import Bools, Floats
 from mbctl.identify.diagnostics.responses import OperatingPoint
-from mbctl.identify.initialise.structure import fenode
 from mbctl.identify.objectives.training import Delays, begin, free_unknowns, train, weight_penalty
 from mbctl.identify.options import DECAYS
 from mbctl.identify.prepare.data import Data
@@ -174,7 +173,8 @@ class Validator:
         """Loosen the weight decay step by step, for as long as that beats the best so far."""
         best, idle = self.trained(members, replace(recipe, decay=decays[0])), 0
         # A network's many weights can fit noise. A polynomial's few would only be shrunk by doubt.
-        last, doubt = best, 1.0 if fenode(members[0]).hidden else 0.0
+        equations = members[0].equations
+        last, doubt = best, 0.0 if isinstance(equations, FeNode) and not equations.hidden else 1.0
         for decay in decays[1:]:
             if (idle >= 2 and last.recipe.decay < 0.1) or self.spent > 1.2 * self.budget:
                 break
