@@ -27,7 +27,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kinds", nargs="*", default=list(KINDS))
     parser.add_argument("--first", type=int, default=1000)
-    parser.add_argument("--seeds", type=int, default=36)
+    parser.add_argument("--seeds", type=int, default=34)
     arguments = parser.parse_args()
     print("| Log | Error | Told | Ratio | Yes | No | Worst with yes | Covered | CPU [s] |")
     for kind in arguments.kinds:
